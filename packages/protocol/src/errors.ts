@@ -40,6 +40,13 @@ export interface InferenceErrorOptions {
   requestId?: string | undefined;
   /** The status of the HTTP reply, when there was one. */
   httpStatus?: number | undefined;
+  /** How long the server asked its caller to wait before trying again, from a `Retry-After` header. */
+  retryAfterMs?: number | undefined;
+  /**
+   * Set by a transport, with the delivery `"not-run"`, when a healthy server or proxy declined the call, because it was
+   * closing the connection or had no free stream. The client sends the call again, and does not count that as a retry.
+   */
+  untaken?: boolean | undefined;
 }
 
 const BRAND = Symbol.for("xinfer.InferenceError");
@@ -55,6 +62,12 @@ export class InferenceError extends Error {
   readonly delivery: Delivery;
   declare readonly requestId?: string;
   declare readonly httpStatus?: number;
+  /** How long the server asked its caller to wait before trying again. */
+  declare readonly retryAfterMs?: number;
+  /**
+   * Whether a healthy server or proxy declined the call without starting it. See {@link InferenceErrorOptions.untaken}.
+   */
+  declare readonly untaken?: boolean;
 
   constructor(code: ErrorCode, details: string, options: InferenceErrorOptions = {}) {
     if (!isErrorCode(code)) {
@@ -66,19 +79,26 @@ export class InferenceError extends Error {
     this.delivery = options.delivery ?? "unknown";
     if (options.requestId) this.requestId = options.requestId;
     if (options.httpStatus !== undefined) this.httpStatus = options.httpStatus;
+    if (options.retryAfterMs !== undefined) this.retryAfterMs = options.retryAfterMs;
+    if (options.untaken && this.delivery === "not-run") this.untaken = true;
   }
 
   /** A copy with some parts replaced. One error may fail many calls, so none is ever changed in place. */
   with(changes: InferenceErrorOptions & { code?: ErrorCode; details?: string }): InferenceError {
-    const { cause, delivery, requestId, httpStatus } = this;
-    const options = { cause, delivery, requestId, httpStatus, ...changes };
+    const { cause, delivery, requestId, httpStatus, retryAfterMs, untaken } = this;
+    const options = { cause, delivery, requestId, httpStatus, retryAfterMs, untaken, ...changes };
     return new InferenceError(changes.code ?? this.code, changes.details ?? this.details, options);
   }
 
   /** Also recognises errors made by another installed copy of this package. */
   static override [Symbol.hasInstance](value: unknown): boolean {
     if (this !== InferenceError) return Function.prototype[Symbol.hasInstance].call(this, value);
-    return typeof value === "object" && value !== null && BRAND in value;
+    try {
+      return typeof value === "object" && value !== null && BRAND in value;
+    } catch {
+      // Anything can be thrown, and a revoked Proxy refuses even this question.
+      return false;
+    }
   }
 }
 Object.defineProperties(InferenceError.prototype, {
@@ -103,8 +123,8 @@ export function invalidArgument(details: string, options?: InferenceErrorOptions
 
 /** The text of anything that was thrown, without a leading error code. */
 export function messageOf(thrown: unknown): string {
-  if (thrown instanceof InferenceError) return thrown.details;
   try {
+    if (thrown instanceof InferenceError) return String(thrown.details as unknown);
     const isErrorLike = typeof thrown === "object" && thrown !== null && "message" in thrown;
     return String(isErrorLike ? thrown.message : thrown);
   } catch {

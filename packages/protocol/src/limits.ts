@@ -29,6 +29,10 @@ export interface Limits {
   maxConfigBytes: number;
   /** Responses that a client holds for one stalled request of a shared stream. */
   maxStreamBufferBytes: number;
+  /** All the requests and replies that a server holds at once. */
+  maxInFlightBytes: number;
+  /** Connections open to a server at once, over HTTP and gRPC together. */
+  maxConnections: number;
   /** Streams open on a server at once. */
   maxOpenStreams: number;
   /** Requests waiting for one model whose config sets no queue limit. */
@@ -39,7 +43,7 @@ export interface Limits {
   maxRegions: number;
   /** Input bytes that a server has copied out of clients' shared memory, for the requests in flight. */
   maxSharedInputBytes: number;
-  /** How long a server waits for a request that has begun to arrive whole. */
+  /** How long a server waits for the rest of a request once it has begun to arrive. */
   receiveTimeoutMs: number;
 }
 
@@ -57,6 +61,8 @@ export const DEFAULT_LIMITS: Readonly<Limits> = Object.freeze({
   maxEventBytes: 32 * MIB,
   maxConfigBytes: 4 * MIB,
   maxStreamBufferBytes: 64 * MIB,
+  maxInFlightBytes: 4096 * MIB,
+  maxConnections: 10_000,
   maxOpenStreams: 10_000,
   maxQueuedRequests: 10_000,
   maxQueuedBytes: 2048 * MIB,
@@ -85,7 +91,7 @@ export function resolveLimits(options: LimitOptions = {}): Limits {
   return limits;
 }
 
-/** The refusal for passing a limit. `what` reads on into the size: "the reply is", "input 'X' has rank". */
+/** The refusal for passing a limit. `what` is the start of the message: "the reply is", "input 'X' has rank". */
 export function limitError(limits: Limits, name: keyof Limits, actual: number, what: string): InferenceError {
   const unit = name.endsWith("Bytes") ? " bytes" : name.endsWith("Ms") ? " ms" : "";
   return new InferenceError(

@@ -90,7 +90,7 @@ describe("parseModelConfig", () => {
     ["parameters {", "sequence_batching {}\nparameters {", /:19: .*exclude each other/],
     ["size: 8", "size: 4294967296", /:4: .*max_batch_size/],
     ["5000000000", "9007199254740993", /:16: .*max_queue_delay_microseconds.* from 0 to 9007199254740991/],
-  ])("E11: %s as %s gives file, line, cause and fix", (from, to, message) => {
+  ])("writing %s as %s is an error with file, line, cause and fix", (from, to, message) => {
     const parse = () =>
       parseModelConfig(
         TEXT.replace(from, () => to),

@@ -91,13 +91,13 @@ describe("tensor()", () => {
 });
 
 describe("the binary form", () => {
-  test("E1: BYTES have length prefixes", () => {
+  test("BYTES have length prefixes", () => {
     const made = tensor(["héllo", "", Buffer.from([1, 0xff, 0, 0, 2]).subarray(1, 4)]);
     expect(hex(made)).toBe("0600000068c3a96c6c6f0000000003000000ff0000");
     expect(() => made.strings()).toThrow(/index 2 .* not UTF-8/);
   });
 
-  test("E5: FP16 rounds to nearest even", () => {
+  test("FP16 rounds to nearest even", () => {
     expect(hex(tensor([1, -2, 65504, 0.1], { datatype: "FP16" }))).toBe("003c00c0ff7b662e");
   });
 

@@ -1,7 +1,9 @@
 import { type Message, toJson } from "@bufbuild/protobuf";
 import { fromText } from "@bufbuild/protobuf/txtpb";
 import { InferenceError, invalidArgument, messageOf } from "../errors.js";
+import { readFileText, refuseLfsPointer } from "../file-text.js";
 import { checkLimit, DEFAULT_LIMITS, type Limits } from "../limits.js";
+import { utf8Length } from "../platform/index.js";
 import { describeValue, oneLine } from "../text.js";
 import { findUnclosedBracket, locateConfigField } from "./locate.js";
 import { ConfigFieldError, modelConfigFromJson, suggestEnumValue, suggestField } from "./read.js";
@@ -36,7 +38,12 @@ export function parseModelConfig(source: string | Uint8Array, options: ParseOpti
   if (typeof source !== "string" && !ArrayBuffer.isView(source)) {
     throw invalidArgument(`parseModelConfig takes the text of a config, but got ${describeValue(source)}`);
   }
-  checkLimit(limits, "maxConfigBytes", Buffer.byteLength(source), `${oneLine(file)} is`);
+  checkLimit(
+    limits,
+    "maxConfigBytes",
+    typeof source === "string" ? utf8Length(source) : source.byteLength,
+    `${oneLine(file)} is`,
+  );
   const text = configText(source, file);
   let message: Message;
   try {
@@ -54,17 +61,13 @@ export function parseModelConfig(source: string | Uint8Array, options: ParseOpti
 
 /** The text of a config file, without a byte order mark and with plain line ends. Windows tools write UTF-16 too. */
 export function configText(source: string | Uint8Array, file = "config.pbtxt"): string {
-  let text = source;
-  if (typeof text !== "string") {
-    const encoding =
-      text[0] === 0xff && text[1] === 0xfe ? "utf-16le" : text[0] === 0xfe && text[1] === 0xff ? "utf-16be" : "utf-8";
-    text = new TextDecoder(encoding).decode(text);
-    // Other encodings do no harm in a comment, but would change a name.
-    const damaged = text.split(/\r\n?|\n/).findIndex((line) => line.replace(/#[^"']*$|^\s*#.*/, "").includes("\uFFFD"));
-    if (damaged >= 0)
-      throw new ConfigSyntaxError(file, damaged + 1, "this line is not UTF-8 text; save the file as UTF-8");
-  }
-  return text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  if (typeof source === "string") return source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+  refuseLfsPointer(source, oneLine(file));
+  const text = readFileText(source, false);
+  // Other encodings do no harm in a comment, but would change a name.
+  const damaged = text.split("\n").findIndex((line) => line.replace(/#[^"']*$|^\s*#.*/, "").includes("\uFFFD"));
+  if (damaged < 0) return text;
+  throw new ConfigSyntaxError(file, damaged + 1, "this line is not UTF-8 text; save the file as UTF-8");
 }
 
 function syntaxError(text: string, file: string, cause: unknown): ConfigSyntaxError {

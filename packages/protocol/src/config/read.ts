@@ -1,9 +1,8 @@
-import { type DescEnum, type DescField, type DescMessage, ScalarType } from "@bufbuild/protobuf";
 import { InferenceError } from "../errors.js";
 import { getOwn, isRecord, setOwn } from "../records.js";
 import { closestMatch, describeValue, quote } from "../text.js";
+import { type EnumType, type Field, type MessageType, messageType } from "./fields.js";
 import type { ConfigPath } from "./locate.js";
-import { configSchema } from "./schema.js";
 import type { ModelConfig, ModelConfigInit } from "./types.js";
 
 /** How strictly a config is read. */
@@ -36,14 +35,18 @@ export function createModelConfig(init: ModelConfigInit = {}): ModelConfig {
 
 /** Reads a parsed JSON config: keys in snake_case or camelCase, integers quoted or not, enums by name or number. */
 export function modelConfigFromJson(json: unknown, options: ReadOptions = {}): ModelConfig {
-  return readMessage(configSchema(), json, [], options) as unknown as ModelConfig;
+  return readMessage(messageType(), json, [], options) as unknown as ModelConfig;
 }
 
 // Model metadata spells these differently, and people carry its names over.
 const METADATA_NAMES: Readonly<Record<string, string>> = { datatype: "data_type", shape: "dims", type: "data_type" };
 
 /** The "did you mean" part of a message about an unknown field. */
-export function suggestField(name: string, message: DescMessage, spelling: "name" | "localName"): string {
+export function suggestField(
+  name: string,
+  message: { readonly fields: readonly Pick<Field, "name" | "localName">[] },
+  spelling: "name" | "localName",
+): string {
   const meant =
     message.fields.find((field) => field.name === getOwn(METADATA_NAMES, name))?.[spelling] ??
     closestMatch(
@@ -57,7 +60,7 @@ export function suggestField(name: string, message: DescMessage, spelling: "name
 }
 
 /** The "did you mean" part of a message about an unknown enum value. */
-export function suggestEnumValue(name: string, type: DescEnum): string {
+export function suggestEnumValue(name: string, type: EnumType): string {
   const names = type.values.map((value) => value.name);
   const spelling = name.toUpperCase().replace("BYTES", "STRING").replace("FLOAT", "FP");
   const meant = names.find((known) => known.endsWith(`_${spelling}`)) ?? closestMatch(spelling, names);
@@ -65,13 +68,13 @@ export function suggestEnumValue(name: string, type: DescEnum): string {
 }
 
 function readMessage(
-  type: DescMessage,
+  type: MessageType,
   json: unknown,
   path: ConfigPath,
   options: ReadOptions,
 ): Record<string, unknown> {
   if (!isRecord(json)) throw new ConfigFieldError(path, `must be an object, but got ${describeValue(json)}`);
-  const given = new Map<DescField, unknown>();
+  const given = new Map<Field, unknown>();
   for (const [key, value] of Object.entries(json)) {
     const field = type.fields.find(({ name, localName }) => key === name || key === localName);
     if (!field) {
@@ -80,26 +83,31 @@ function readMessage(
       throw new ConfigFieldError([...path, key], `does not exist; ${suggestField(key, type, spelling)}`);
     }
     if (value === undefined || value === null) continue;
-    const rival = (field.oneof?.fields ?? [field]).find((other) => given.has(other));
+    const rival = type.fields.find((other) => given.has(other) && excludes(field, other));
     if (rival)
       throw new ConfigFieldError([...path, key], `cannot be set together with ${rival.name}; keep one of them`);
     given.set(field, value);
   }
   const message: Record<string, unknown> = {};
   for (const field of type.fields) {
-    if (!given.has(field) && (field.oneof || field.fieldKind === "message")) continue;
+    if (!given.has(field) && (field.kind === "oneof" || (field.message && !field.kind))) continue;
     message[field.localName] = readField(field, given.get(field), [...path, field.name], options);
   }
   return message;
 }
 
-function readField(field: DescField, json: unknown, path: ConfigPath, options: ReadOptions): unknown {
-  if (field.fieldKind === "list") {
+/** Whether two fields cannot both be set: they are one field in two spellings, or belong to one oneof. */
+function excludes(field: Field, other: Field): boolean {
+  return field === other || (field.kind === "oneof" && other.kind === "oneof" && field.detail === other.detail);
+}
+
+function readField(field: Field, json: unknown, path: ConfigPath, options: ReadOptions): unknown {
+  if (field.kind === "list") {
     if (json === undefined) return [];
     if (!Array.isArray(json)) throw new ConfigFieldError(path, `must be an array, but got ${describeValue(json)}`);
     return Array.from(json, (item, index) => readValue(field, item, [...path, index], options));
   }
-  if (field.fieldKind === "map") {
+  if (field.kind === "map") {
     if (json === undefined) return {};
     if (!isRecord(json)) throw new ConfigFieldError(path, `must be an object, but got ${describeValue(json)}`);
     const map: Record<string, unknown> = {};
@@ -107,18 +115,18 @@ function readField(field: DescField, json: unknown, path: ConfigPath, options: R
     for (const key of Object.keys(json).sort()) {
       const at = [...path, key];
       if (json[key] !== undefined)
-        setOwn(map, String(readScalar(field.mapKey, key, at)), readValue(field, json[key], at, options));
+        setOwn(map, String(readScalar(field.detail!, key, at)), readValue(field, json[key], at, options));
     }
     return map;
   }
   if (json !== undefined) return readValue(field, json, path, options);
   if (field.enum) return field.enum.values[0]!.name;
-  return field.scalar === ScalarType.STRING ? "" : field.scalar === ScalarType.BOOL ? false : 0;
+  return field.scalar === "string" ? "" : field.scalar === "bool" ? false : 0;
 }
 
-function readValue(field: DescField, json: unknown, path: ConfigPath, options: ReadOptions): unknown {
+function readValue(field: Field, json: unknown, path: ConfigPath, options: ReadOptions): unknown {
   if (field.message) return readMessage(field.message, json, path, options);
-  if (!field.enum) return readScalar(field.scalar, json, path);
+  if (!field.enum) return readScalar(field.scalar!, json, path);
   const wanted = typeof json === "string" ? json.toUpperCase() : json;
   const known = field.enum.values.find(({ name, number }) => wanted === name || wanted === number);
   if (known) return known.name;
@@ -129,26 +137,26 @@ function readValue(field: DescField, json: unknown, path: ConfigPath, options: R
   );
 }
 
-const INTEGER_RANGES = new Map<ScalarType, readonly [number, number]>([
-  [ScalarType.INT32, [-(2 ** 31), 2 ** 31 - 1]],
-  [ScalarType.UINT32, [0, 2 ** 32 - 1]],
+const INTEGER_RANGES = new Map<string, readonly [number, number]>([
+  ["int32", [-(2 ** 31), 2 ** 31 - 1]],
+  ["uint32", [0, 2 ** 32 - 1]],
   // The config's 64-bit fields are numbers, so a larger value is refused and not rounded.
-  [ScalarType.INT64, [Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER]],
-  [ScalarType.UINT64, [0, Number.MAX_SAFE_INTEGER]],
+  ["int64", [Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER]],
+  ["uint64", [0, Number.MAX_SAFE_INTEGER]],
 ]);
 const NUMERAL = /^(-?(\d+(\.\d+)?([eE][+-]?\d+)?|Infinity)|NaN)$/;
 
-function readScalar(type: ScalarType, json: unknown, path: ConfigPath): string | boolean | number {
+function readScalar(type: string, json: unknown, path: ConfigPath): string | boolean | number {
   const refuse = (expected: string): never => {
     throw new ConfigFieldError(path, `must be ${expected}, but got ${describeValue(json)}`);
   };
-  if (type === ScalarType.STRING) return typeof json === "string" ? json : refuse("a string");
-  if (type === ScalarType.BOOL) return typeof json === "boolean" ? json : refuse("true or false");
+  if (type === "string") return typeof json === "string" ? json : refuse("a string");
+  if (type === "bool") return typeof json === "boolean" ? json : refuse("true or false");
   const isNumeric =
     typeof json === "number" || typeof json === "bigint" || (typeof json === "string" && NUMERAL.test(json));
   const number = isNumeric ? Number(json) : refuse("a number");
   const range = INTEGER_RANGES.get(type);
-  if (!range) return type === ScalarType.FLOAT ? shortestFloat(number) : number;
+  if (!range) return type === "float" ? shortestFloat(number) : number;
   const [min, max] = range;
   return Number.isInteger(number) && number >= min && number <= max
     ? number

@@ -1,8 +1,7 @@
-import { type DescField, type DescMessage, fromJson, type JsonObject, type JsonValue } from "@bufbuild/protobuf";
-import { toText } from "@bufbuild/protobuf/txtpb";
+import type { JsonObject, JsonValue } from "@bufbuild/protobuf";
 import { mapValues } from "../records.js";
+import { type Field, type MessageType, messageType } from "./fields.js";
 import { createModelConfig } from "./read.js";
-import { configSchema } from "./schema.js";
 import type { ModelConfigInit } from "./types.js";
 
 /** How much of a config is written. */
@@ -13,15 +12,10 @@ export interface WriteOptions {
 
 /** A config in the JSON form of Triton's HTTP routes: snake_case keys, enum names and bare numbers. */
 export function modelConfigToJson(config: ModelConfigInit, options: WriteOptions = {}): JsonObject {
-  return writeMessage(configSchema(), createModelConfig(config), options);
+  return writeMessage(messageType(), createModelConfig(config), options);
 }
 
-/** A config as the text of a `config.pbtxt`. */
-export function formatModelConfig(config: ModelConfigInit): string {
-  return toText(configSchema(), fromJson(configSchema(), modelConfigToJson(config, { omitDefaults: true })));
-}
-
-function writeMessage(type: DescMessage, message: unknown, options: WriteOptions): JsonObject {
+function writeMessage(type: MessageType, message: unknown, options: WriteOptions): JsonObject {
   const json: JsonObject = {};
   for (const field of type.fields) {
     const value = (message as Record<string, unknown>)[field.localName];
@@ -30,17 +24,14 @@ function writeMessage(type: DescMessage, message: unknown, options: WriteOptions
       if (field.message) return writeMessage(field.message, item, options);
       return typeof item === "number" && !Number.isFinite(item) ? String(item) : (item as JsonValue);
     };
-    if (field.fieldKind === "list") json[field.name] = (value as unknown[]).map(write);
-    else if (field.fieldKind === "map") json[field.name] = mapValues(value as Record<string, unknown>, write);
+    if (field.kind === "list") json[field.name] = (value as unknown[]).map(write);
+    else if (field.kind === "map") json[field.name] = mapValues(value as Record<string, unknown>, write);
     else json[field.name] = write(value);
   }
   return json;
 }
 
-function isDefault(field: DescField, value: unknown): boolean {
-  if (field.oneof || field.fieldKind === "message") return false;
-  if (field.fieldKind === "enum") return value === field.enum.values[0]!.name;
-  return field.fieldKind === "scalar"
-    ? value === "" || value === false || value === 0
-    : Object.keys(value as object).length === 0;
+function isDefault(field: Field, value: unknown): boolean {
+  if (field.kind) return field.kind !== "oneof" && Object.keys(value as object).length === 0;
+  return field.enum ? value === field.enum.values[0]!.name : value === "" || value === false || value === 0;
 }

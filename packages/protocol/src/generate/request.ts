@@ -5,7 +5,7 @@ import type { GenerateRequest, InferRequest, Tensors } from "../service/inferenc
 import { isDouble, type Parameters, type ParameterValue, typeParameter } from "../service/parameters.js";
 import { buildTensor, checkDatatype } from "../tensor/create.js";
 import { arrayKind } from "../tensor/datatypes.js";
-import { formatShape } from "../tensor/shape.js";
+import { formatShape, shapeFits } from "../tensor/shape.js";
 import { Tensor } from "../tensor/tensor.js";
 import { describeValue, quote } from "../text.js";
 
@@ -53,12 +53,18 @@ function toInput(input: TensorMetadata, value: unknown): Tensor {
     throw invalidArgument(`${subject} is ${datatype}, which the generate routes cannot carry; use infer`);
   }
   const isList = Array.isArray(value) || (arrayKind(value) !== undefined && datatype !== "BYTES");
-  const values = Array.from(isList ? (value as ArrayLike<unknown>) : [value], (element) => {
-    if (Array.isArray(element)) throw invalidArgument(`${subject} must be one value or a flat array, but it is nested`);
-    return isDouble(element) ? element.value : element;
-  });
-  const { data } = buildTensor(values, { datatype }, subject);
-  return new Tensor(datatype, shapeFor(input.shape, values.length, subject), data);
+  const values = isList ? Array.from(value as ArrayLike<unknown>, withoutDoubles) : [withoutDoubles(value)];
+  const { data, shape } = buildTensor(values, { datatype }, subject);
+  // Triton takes nesting only with one element in each row, and then goes by the count alone.
+  if (data.length === values.length) return new Tensor(datatype, shapeFor(input.shape, values.length, subject), data);
+  if (shapeFits(shape, input.shape)) return new Tensor(datatype, shape, data);
+  throw invalidArgument(
+    `${subject} is nested as ${formatShape(shape)}, but its shape is ${formatShape(input.shape)}; nest it that way, or give a flat array`,
+  );
+}
+
+function withoutDoubles(value: unknown): unknown {
+  return Array.isArray(value) ? value.map(withoutDoubles) : isDouble(value) ? value.value : value;
 }
 
 /** The last variable dimension takes what the fixed ones leave; every other, the batch included, is 1. */

@@ -1,5 +1,6 @@
 import { InferenceError } from "../errors.js";
-import { writeTensorBytes } from "../tensor/binary.js";
+import { tensorToBytes, writeTensorBytes } from "../tensor/binary.js";
+import { packedForm } from "../tensor/packed.js";
 import type { TensorLike } from "../tensor/tensor.js";
 import { POOLED_BELOW_BYTES, PREFIX_BYTES } from "./frame-reader.js";
 import type { SpareFrames } from "./spare-frames.js";
@@ -11,10 +12,7 @@ export interface Splice {
   readonly byteSize: number;
 }
 
-/**
- * A protobuf message whose tensors still lie where their owner keeps them. Its size and `copy` are all
- * that grpc-js uses of a `Buffer` when it frames a message, so tensor bytes are copied once: straight into the frame.
- */
+/** A protobuf message whose tensors still lie where their owner keeps them, so that they are copied once at most. */
 export class EncodedMessage {
   readonly length: number;
   #bytes: Uint8Array;
@@ -35,9 +33,7 @@ export class EncodedMessage {
       const start = offset + at - copied;
       offset = writeTensorBytes(tensor, target, start);
       // The target is not zeroed, so a tensor that has shrunk would leave stale memory in the message.
-      if (offset - start !== byteSize) {
-        throw new InferenceError("FAILED_PRECONDITION", "a tensor was resized or transferred before it had been sent");
-      }
+      if (offset - start !== byteSize) throw resizedError();
       copied = at;
     }
     if (copied < bytes.length) target.set(copied === 0 ? bytes : bytes.subarray(copied), offset);
@@ -53,6 +49,23 @@ export class EncodedMessage {
     return frame;
   }
 
+  /** The message as an uncompressed gRPC frame in pieces, of which the large ones are the tensors' own memory. */
+  toFramePieces(): Uint8Array[] {
+    const rest = Buffer.allocUnsafe(PREFIX_BYTES + this.#bytes.length);
+    rest[0] = 0;
+    rest.writeUInt32BE(this.length, 1);
+    rest.set(this.#bytes, PREFIX_BYTES);
+    const pieces: Uint8Array[] = [];
+    let taken = 0;
+    for (const { at, tensor, byteSize } of this.#splices) {
+      const bytes = packedForm(tensor) ?? tensorToBytes(tensor);
+      if (bytes.length !== byteSize) throw resizedError();
+      pieces.push(rest.subarray(taken, (taken = PREFIX_BYTES + at)), bytes);
+    }
+    if (taken < rest.length) pieces.push(taken === 0 ? rest : rest.subarray(taken));
+    return pieces;
+  }
+
   /** The message in one piece. From then on it no longer reads its tensors. */
   toBuffer(): Buffer {
     if (this.#splices.length > 0) {
@@ -63,4 +76,8 @@ export class EncodedMessage {
     }
     return Buffer.from(this.#bytes.buffer, this.#bytes.byteOffset, this.length);
   }
+}
+
+function resizedError(): InferenceError {
+  return new InferenceError("FAILED_PRECONDITION", "a tensor was resized or transferred before it had been sent");
 }

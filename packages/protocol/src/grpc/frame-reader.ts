@@ -1,5 +1,4 @@
-import { isRecord } from "../records.js";
-import { RELEASE_FROM_BYTES, releaseMemory } from "../tensor/release.js";
+import { RELEASE_FROM_BYTES, releaseMemory, releaseMessage } from "../tensor/release.js";
 import type { SpareFrames } from "./spare-frames.js";
 
 /** A frame starts with a flag for compression and the size of its message. */
@@ -17,13 +16,11 @@ interface Copied {
 /** Reads that some streams have finished with, and others have not. */
 const sharedReads = new WeakMap<ArrayBufferLike, Copied>();
 
-/**
- * Gathers gRPC frames from the chunks of an HTTP/2 stream, in place of grpc-js's own reader. That one keeps every chunk
- * until the message is whole, and leaves them to the collector; this one copies each as it comes, and frees it.
- */
+/** Gathers gRPC frames from the chunks of an HTTP/2 stream. It copies each chunk as it comes, and frees it. */
 export class FrameReader {
   readonly #maxMessageBytes: number;
   readonly #spares: SpareFrames | undefined;
+  readonly #onSize: ((size: number) => void) | undefined;
   readonly #prefix = Buffer.allocUnsafe(PREFIX_BYTES);
   #frame: Buffer = this.#prefix;
   #filled = 0;
@@ -31,18 +28,16 @@ export class FrameReader {
   #read: ArrayBufferLike | undefined;
   #copied: Copied = { bytes: 0, hasFirst: false };
 
-  /** -1 sets no limit. */
-  constructor(maxMessageBytes: number, spares?: SpareFrames) {
+  /** -1 sets no limit. `onSize` hears the size of each message before it is allocated, and throws to refuse it. */
+  constructor(maxMessageBytes: number, spares?: SpareFrames, onSize?: (size: number) => void) {
+    this.#onSize = onSize;
     this.#spares = spares;
     this.#maxMessageBytes = maxMessageBytes < 0 ? Infinity : maxMessageBytes;
   }
 
-  /** Takes over a grpc-js call's reading. Gives nothing, and changes nothing, if the call is not as expected. */
-  static install(call: unknown, spares?: SpareFrames): FrameReader | undefined {
-    if (!isRecord(call) || !isRecord(call["decoder"])) return undefined;
-    const { readState, maxReadMessageLength } = call["decoder"];
-    if (readState !== 0 || typeof maxReadMessageLength !== "number") return undefined;
-    return (call["decoder"] = new FrameReader(maxReadMessageLength, spares));
+  /** @deprecated It gives nothing and leaves the call as it is: a grpc-js call reads its own frames. */
+  static install(_call: unknown, _spares?: SpareFrames): FrameReader | undefined {
+    return undefined;
   }
 
   /** Whether part of a frame has arrived, and the rest has not. */
@@ -50,9 +45,8 @@ export class FrameReader {
     return this.#filled > 0;
   }
 
-  /** Takes a chunk, whose memory it may free later, and gives the frames that are now whole, each with its prefix. */
-  write(chunk: Buffer): Buffer[] {
-    const frames: Buffer[] = [];
+  /** Takes a chunk, whose memory it may free later, and adds the frames that are now whole, each with its prefix. */
+  write(chunk: Buffer, frames: Buffer[] = []): Buffer[] {
     for (let offset = 0; offset < chunk.length;) {
       const copied = chunk.copy(this.#frame, this.#filled, offset);
       offset += copied;
@@ -68,11 +62,23 @@ export class FrameReader {
     return frames;
   }
 
+  /** Takes a chunk that is not wanted, whose memory it may free later. */
+  skip(chunk: Buffer): void {
+    this.#account(chunk);
+  }
+
+  /** Frees the frame that has partly arrived. */
+  discard(): void {
+    releaseMessage(this.#frame);
+    this.#frame = this.#prefix;
+    this.#filled = 0;
+  }
+
   #allocate(): Buffer {
     const size = this.#prefix.readUInt32BE(1);
-    // In grpc-js's words, since it makes this the call's status.
     if (size > this.#maxMessageBytes)
       throw new Error(`Received message larger than max (${size} vs ${this.#maxMessageBytes})`);
+    this.#onSize?.(size);
     const length = PREFIX_BYTES + size;
     // A message ends with its last tensor, so aligning its end aligns that tensor.
     const padding = -length & 7;

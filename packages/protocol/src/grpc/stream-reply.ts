@@ -1,4 +1,4 @@
-import { codeFromMessage, deliveryOfAnswer } from "../error-phrases.js";
+import { asHavingRun, codeFromMessage, deliveryOfAnswer } from "../error-phrases.js";
 import { InferenceError, isErrorCode } from "../errors.js";
 import type { InferRequest, InferResponse } from "../service/inference.js";
 import type { WireEntry } from "../service/reserved-parameters.js";
@@ -75,8 +75,11 @@ export function decodeStreamReply(bytes: Uint8Array, options: DecodeOptions = {}
     const code = isErrorCode(stated)
       ? stated
       : codeFromMessage(errorMessage, final === undefined ? "INVALID_ARGUMENT" : "INTERNAL");
-    const delivery = final === undefined ? deliveryOfAnswer(code, errorMessage) : final ? "answered" : "unknown";
+    // Our own server, which states the code, never lets a model's error read as a refusal.
+    const mayBeRefusal = final === undefined || (final && stated !== undefined);
+    const delivery = mayBeRefusal ? deliveryOfAnswer(code, errorMessage) : final ? "answered" : "unknown";
     error = new InferenceError(code, errorMessage, { delivery });
+    if (!mayBeRefusal) error = asHavingRun(error, fields.model);
   }
   const endOnly = final === true && fields.outputs.length === 0 && fields.parameters.length === 1;
   return { id: fields.id, final, error, endOnly, read: (requested) => toResponse(fields, requested) };

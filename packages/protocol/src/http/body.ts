@@ -1,4 +1,5 @@
 import { checkLimit, type Limits } from "../limits.js";
+import { allocatePooled, encodeUtf8 } from "../platform/index.js";
 import { allocateBytes } from "../tensor/datatypes.js";
 
 /** The header that gives the size of the JSON at the start of a body with binary tensors. */
@@ -22,7 +23,7 @@ export interface BodyDecoder<Result> {
 
 /** The body that holds some JSON text. */
 export function jsonBody(text: string): EncodedBody {
-  const bytes = Buffer.from(text);
+  const bytes = encodeUtf8(text);
   return { chunks: [bytes], byteSize: bytes.length };
 }
 
@@ -76,6 +77,6 @@ export class GatheringDecoder<Result> implements BodyDecoder<Result> {
     const isJson = this.#limit === "maxJsonBytes";
     checkLimit(this.#limits, this.#limit, needed, isJson ? "the JSON is at least" : "the body is at least");
     // Nothing keeps a view of JSON, so it may lie in Node's buffer pool.
-    return isJson ? Buffer.allocUnsafe(byteSize) : allocateBytes(byteSize);
+    return isJson ? allocatePooled(byteSize) : allocateBytes(byteSize);
   }
 }

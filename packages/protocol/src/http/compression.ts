@@ -1,13 +1,12 @@
-import type { Transform } from "node:stream";
 import { InferenceError, invalidArgument, messageOf } from "../errors.js";
 import { checkLimit, type Limits } from "../limits.js";
+import { transcode } from "../platform/index.js";
 import type { Cancellation } from "../service/cancellation.js";
 import type { Compression } from "../service/operations.js";
 import { quote } from "../text.js";
 import type { BodyDecoder, EncodedBody } from "./body.js";
 
 const SLICE_BYTES = 256 * 1024;
-const ZLIB_OPTIONS = { chunkSize: 64 * 1024 };
 
 /** The algorithm that a `Content-Encoding` names, or nothing for none. */
 export function readContentEncoding(header: string | undefined): Compression | undefined {
@@ -39,10 +38,11 @@ export async function compressBody(
   algorithm: Compression,
   cancellation: Cancellation,
 ): Promise<EncodedBody> {
-  const zlib = await import("node:zlib");
-  const stream = algorithm === "gzip" ? zlib.createGzip(ZLIB_OPTIONS) : zlib.createDeflate(ZLIB_OPTIONS);
   const chunks: Uint8Array[] = [];
-  await transform(stream, copiedSlices(body.chunks, cancellation), cancellation, (chunk) => chunks.push(chunk));
+  await transcode("compress", algorithm, copiedSlices(body.chunks, cancellation), (chunk) => {
+    cancellation.throwIfCancelled();
+    chunks.push(chunk);
+  });
   return { chunks, byteSize: chunks.reduce((sum, chunk) => sum + chunk.length, 0), jsonByteSize: body.jsonByteSize };
 }
 
@@ -54,11 +54,10 @@ export async function decompressBody<Result>(
   limits: Limits,
   cancellation: Cancellation,
 ): Promise<Result> {
-  const zlib = await import("node:zlib");
-  const stream = algorithm === "gzip" ? zlib.createGunzip(ZLIB_OPTIONS) : zlib.createInflate(ZLIB_OPTIONS);
   let byteSize = 0;
   try {
-    await transform(stream, [compressed].values(), cancellation, (chunk) => {
+    await transcode("decompress", algorithm, [compressed].values(), (chunk) => {
+      cancellation.throwIfCancelled();
       byteSize += chunk.length;
       checkLimit(limits, "maxDecompressedBytes", byteSize, "the decompressed body is at least");
       checkLimit(limits, "maxMessageBytes", byteSize, "the decompressed body is at least");
@@ -77,22 +76,7 @@ function* copiedSlices(chunks: readonly Uint8Array[], cancellation: Cancellation
   for (const chunk of chunks) {
     for (let start = 0; start < chunk.length; start += SLICE_BYTES) {
       cancellation.throwIfCancelled();
-      yield Buffer.from(chunk.subarray(start, start + SLICE_BYTES));
+      yield new Uint8Array(chunk.subarray(start, start + SLICE_BYTES));
     }
   }
-}
-
-async function transform(
-  stream: Transform,
-  input: IterableIterator<Uint8Array>,
-  cancellation: Cancellation,
-  take: (chunk: Uint8Array) => void,
-): Promise<void> {
-  const { pipeline } = await import("node:stream/promises");
-  await pipeline(input, stream, async (output: AsyncIterable<Uint8Array>) => {
-    for await (const chunk of output) {
-      cancellation.throwIfCancelled();
-      take(chunk);
-    }
-  });
 }

@@ -1,5 +1,6 @@
 import { codeFromMessage, deliveryOfAnswer } from "../error-phrases.js";
 import { type ErrorCode, InferenceError, isErrorCode, toInferenceError } from "../errors.js";
+import { decodeUtf8, encodeUtf8 } from "../platform/index.js";
 import { isRecord } from "../records.js";
 import { oneLine, quote } from "../text.js";
 
@@ -48,6 +49,8 @@ export interface ErrorReply {
   readonly code?: string | undefined;
   /** Where a redirect points. */
   readonly location?: string | undefined;
+  /** The value of `Retry-After`. */
+  readonly retryAfter?: string | undefined;
 }
 
 /** The status that Triton gives an error of this code. */
@@ -55,10 +58,23 @@ export function statusOf(code: ErrorCode): number {
   return STATUS_BY_CODE[code] ?? 400;
 }
 
+/** The status that we give an error: Triton's, or 429 for a server that is too busy, which Triton has no error for. */
+export function statusOfError({ code, delivery, httpStatus }: InferenceError): number {
+  return code === "RESOURCE_EXHAUSTED" && (delivery === "not-run" || httpStatus === 429) ? 429 : statusOf(code);
+}
+
+/** The headers of a reply that carries an error. */
+export function errorHeaders({ code, retryAfterMs }: InferenceError): [name: string, value: string][] {
+  const headers: [string, string][] = [[ERROR_CODE_HEADER, code]];
+  const seconds = Math.ceil((retryAfterMs ?? NaN) / 1000);
+  if (Number.isSafeInteger(seconds) && seconds >= 0) headers.push(["retry-after", String(seconds)]);
+  return headers;
+}
+
 /** The JSON of an error. */
 export function encodeError(error: InferenceError): string {
   // A message cut within a surrogate pair would be JSON that strict readers refuse.
-  return JSON.stringify({ error: Buffer.from(error.details).toString() });
+  return JSON.stringify({ error: decodeUtf8(encodeUtf8(error.details)) });
 }
 
 /** The server's message, if the body is an error of this protocol, or of the web framework under MLServer and KServe. */
@@ -84,13 +100,14 @@ export function readErrorMessage(text: string): { message: string; fromFramework
 export function decodeError(reply: ErrorReply, address: string): InferenceError {
   const { status: httpStatus, text, location } = reply;
   const byStatus = CODE_BY_STATUS[httpStatus] ?? "UNKNOWN";
+  const retryAfterMs = readRetryAfter(reply.retryAfter);
   const message = readErrorMessage(text)?.message;
   if (message === undefined) {
     const content = location ? `a redirect to ${quote(location)}` : describeBody(text);
     return new InferenceError(
       byStatus,
       `${address} answered HTTP ${httpStatus} with ${content}, which is not a reply of the inference protocol; check the address, and any proxy in front of the server`,
-      { httpStatus },
+      { httpStatus, retryAfterMs },
     );
   }
   // Triton's 400 covers several codes, and before December 2023 it covered all of them.
@@ -101,6 +118,7 @@ export function decodeError(reply: ErrorReply, address: string): InferenceError 
   const fromGateway = reply.code === undefined && (httpStatus === 502 || httpStatus === 504);
   return new InferenceError(code, message, {
     httpStatus,
+    retryAfterMs,
     delivery: fromGateway ? "unknown" : deliveryOfAnswer(code, message),
   });
 }
@@ -124,6 +142,14 @@ export function replyError(thrown: unknown, address: string): InferenceError {
   const error = toInferenceError(thrown);
   if (error.delivery !== "unknown" || !["INVALID_ARGUMENT", "UNIMPLEMENTED"].includes(error.code)) return error;
   return error.with({ code: "INTERNAL", details: `${address} sent a malformed reply: ${error.details}`, cause: error });
+}
+
+/** The wait that a `Retry-After` asks for, in seconds or up to a date. A value that is neither is passed over. */
+function readRetryAfter(header = ""): number | undefined {
+  if (/^\d{1,9}(\.\d+)?$/.test(header)) return Math.ceil(Number(header) * 1000);
+  // `Date.parse` finds a date in nearly anything. HTTP's three forms start with a weekday, and are all in GMT.
+  const date = /^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)/.test(header) ? Date.parse(header.replace(/( GMT)?$/, " GMT")) : NaN;
+  return Number.isNaN(date) ? undefined : Math.max(0, date - Date.now());
 }
 
 function describeBody(text: string): string {

@@ -21,10 +21,12 @@ export {
   decodeError,
   encodeError,
   ERROR_CODE_HEADER,
+  errorHeaders,
   type ErrorReply,
   readErrorMessage,
   replyError,
   statusOf,
+  statusOfError,
 } from "./errors.js";
 export {
   decodeGenerateBody,

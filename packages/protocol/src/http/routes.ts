@@ -1,4 +1,5 @@
 import { invalidArgument } from "../errors.js";
+import { encodeUtf8 } from "../platform/index.js";
 import type { ModelReference } from "../service/admin.js";
 import type { CallContext, Operation } from "../service/operations.js";
 
@@ -119,7 +120,7 @@ function escapeSegment(name: string): string {
 }
 
 function percentEncode(text: string): string {
-  return Buffer.from(text).toString("hex").toUpperCase().replace(/../g, "%$&");
+  return Array.from(encodeUtf8(text), (byte) => `%${byte.toString(16).toUpperCase().padStart(2, "0")}`).join("");
 }
 
 /** A segment that is not valid percent-encoding is a name as it stands, as on Triton. */

@@ -78,10 +78,12 @@ export interface InferenceStatistics {
   modelStats: ModelStatistics[];
 }
 
-/** Trace settings as both wires have them: snake_case keys, each with a list of strings. An empty list clears one. */
+/**
+ * Trace settings as HTTP and gRPC carry them: snake_case keys, each with a list of strings. An empty list clears one.
+ */
 export type TraceSettingValues = Record<string, string[]>;
 
-/** Log settings as both wires have them, under snake_case keys. */
+/** Log settings as HTTP and gRPC carry them, under snake_case keys. */
 export type LogSettingValues = Record<string, boolean | number | string>;
 
 /** A registered region of system shared memory. */

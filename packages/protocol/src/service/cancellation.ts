@@ -32,7 +32,10 @@ export class Cancellation {
     this.#controller?.abort(reason);
   }
 
-  /** Calls `listener`, which must not throw, on cancellation: at once if that has happened. Returns its remover. */
+  /**
+   * Calls `listener`, which must not throw, on cancellation: at once if that has happened. Returns a function that
+   * removes the listener.
+   */
   onCancel(listener: Listener): () => void {
     if (this.#reason) listener(this.#reason);
     else (this.#listeners ??= new Set()).add(listener);

@@ -17,7 +17,7 @@ export interface SequenceStep {
 
 /** How one output is to be returned. */
 export interface RequestedOutput {
-  /** Return the best this many classes, as BYTES of `score:index[:label]`. */
+  /** Return this many of the top classes, as BYTES of `score:index[:label]`. */
   readonly classification?: number | undefined;
   /** Have the server write the output to this range. */
   readonly sharedMemory?: SharedMemoryRange | undefined;
@@ -28,7 +28,7 @@ export interface RequestedOutput {
 /** One inference request, on both sides and every transport. */
 export interface InferRequest {
   readonly model: string;
-  /** Empty for the server's choice. */
+  /** Empty to let the server choose the version. */
   readonly version: string;
   /** Empty for none. */
   readonly id: string;
@@ -44,7 +44,9 @@ export interface InferRequest {
   readonly sequence?: SequenceStep | undefined;
 }
 
-/** One inference response. Stream flags such as `triton_final_response` are the codecs' and never appear here. */
+/**
+ * One inference response. The codecs handle stream flags such as `triton_final_response`, so those never appear here.
+ */
 export interface InferResponse<Outputs = Tensors> {
   readonly model: string;
   readonly version: string;

@@ -63,7 +63,10 @@ export type Compression = "gzip" | "deflate";
 export interface CallContext {
   /** Fires on an abort, a deadline or a lost caller. The callee then stops and fails promptly with its reason. */
   readonly cancellation: Cancellation;
-  /** On `clockMs()`. For passing on only: whoever sets it also fires `cancellation` when it passes. */
+  /**
+   * The deadline, as a `clockMs()` time. It is only for forwarding: whoever sets it also fires `cancellation` when it
+   * expires.
+   */
   readonly deadlineMs?: number | undefined;
   /** With names in lower case. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
@@ -77,7 +80,7 @@ export interface CallContext {
   readonly span?: Span | undefined;
 }
 
-/** The one seam between callers and servers: transports implement it, and so does the server core. */
+/** The interface between callers and servers: transports implement it, and so does the server core. */
 export interface InferenceService<Call extends CallContext = CallContext> {
   /** Runs one operation. Fails only by rejecting, with an `InferenceError`. */
   unary<Name extends Operation>(operation: Name, request: RequestOf<Name>, call: Call): Promise<ResponseOf<Name>>;

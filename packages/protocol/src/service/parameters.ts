@@ -8,7 +8,7 @@ export interface Double {
   readonly value: number;
 }
 
-/** A parameter as it is sent. A whole number travels as an integer unless it is wrapped in {@link double}. */
+/** A parameter as it is sent. A whole number is sent as an integer unless it is wrapped in {@link double}. */
 export type ParameterValue = string | boolean | number | bigint | Double;
 
 /** Parameters by name. Decoded ones hold no {@link Double}, and a `bigint` only where a number would not be exact. */

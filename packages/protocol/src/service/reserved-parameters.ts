@@ -1,5 +1,6 @@
 import { InferenceError, invalidArgument } from "../errors.js";
 import { checkLimit, type Limits } from "../limits.js";
+import { utf8Length } from "../platform/index.js";
 import { setOwn } from "../records.js";
 import type { SharedMemoryRange } from "../tensor/tensor.js";
 import { describeValue, quote } from "../text.js";
@@ -169,7 +170,7 @@ function writeSequenceId(id: SequenceId, wire: Wire): WireParameter {
 
 function readSequenceId(parameter: WireParameter, wire: Wire): SequenceId {
   if (parameter.type === "string") {
-    if (Buffer.byteLength(parameter.value) <= MAX_SEQUENCE_ID_BYTES) return parameter.value;
+    if (utf8Length(parameter.value) <= MAX_SEQUENCE_ID_BYTES) return parameter.value;
     throw new InferenceError(
       "UNIMPLEMENTED",
       `string correlation ID cannot be longer than ${MAX_SEQUENCE_ID_BYTES} characters`,

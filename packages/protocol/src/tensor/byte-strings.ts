@@ -1,5 +1,5 @@
-import { constants, isAscii } from "node:buffer";
 import { invalidArgument } from "../errors.js";
+import { isAscii, type TextView, textView, utf8Length } from "../platform/index.js";
 import { checkWellFormed } from "../text.js";
 import { allocateBytes, bytesOf, isDataOf } from "./datatypes.js";
 import { elementError } from "./elements.js";
@@ -14,6 +14,8 @@ const LONGEST_MEAN_BYTES = 512;
 const RUN_BYTES = 1024;
 /** A length prefix below this is itself ASCII. */
 const ASCII_LENGTH_BELOW = 128;
+/** What a string can hold in every engine. */
+const LONGEST_STRING = 2 ** 28 - 16;
 const PREFIX_GAP = "\0".repeat(PREFIX_BYTES);
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
@@ -22,12 +24,13 @@ export function packByteStrings(values: ArrayLike<unknown>, subject: string): Ui
   let textBytes = 0;
   for (let index = 0; index < values.length; index++) {
     const value = values[index];
-    if (typeof value === "string") textBytes += Buffer.byteLength(value);
+    if (typeof value === "string") textBytes += utf8Length(value);
     else if (!isDataOf("UINT8", value))
       throw elementError(subject, index, value, "BYTES", "it holds strings and Uint8Arrays");
   }
   const memory = new ArrayBuffer(textBytes);
-  const text = Buffer.from(memory);
+  const text = new Uint8Array(memory);
+  const view = textView(text);
   const elements = new Array<Uint8Array>(values.length);
   let offset = 0;
   for (let index = 0; index < values.length; index++) {
@@ -37,7 +40,7 @@ export function packByteStrings(values: ArrayLike<unknown>, subject: string): Ui
       elements[index] = value.constructor === Uint8Array ? value : bytesOf(value);
       continue;
     }
-    const length = writeText(value, text, offset, index, subject);
+    const length = writeText(value, text, view, offset, index, subject);
     elements[index] = new Uint8Array(memory, offset, length);
     offset += length;
   }
@@ -45,8 +48,15 @@ export function packByteStrings(values: ArrayLike<unknown>, subject: string): Ui
 }
 
 /** Writes a string as UTF-8, and returns its length in bytes. */
-function writeText(text: string, target: Buffer, offset: number, index: number, subject: string): number {
-  const length = writeShortAscii(text, target, offset) ? text.length : target.write(text, offset);
+function writeText(
+  text: string,
+  target: Uint8Array,
+  view: TextView,
+  offset: number,
+  index: number,
+  subject: string,
+): number {
+  const length = writeShortAscii(text, target, offset) ? text.length : view.write(text, offset);
   if (length !== text.length) checkWellFormed(text, () => `the string at index ${index} of ${subject}`);
   return length;
 }
@@ -63,10 +73,10 @@ function writeShortAscii(value: string, target: Uint8Array, offset: number): boo
 
 /** The text of BYTES elements. One that is not UTF-8 is an error, since replacing its bytes would lose data. */
 export function decodeByteStrings(elements: readonly Uint8Array[], subject: string): string[] {
-  return elements.map((element, index) => decodeText(element, index, subject));
+  return elements.map((element, index) => decodeElement(element, index, subject));
 }
 
-function decodeText(element: Uint8Array, index: number, subject: string): string {
+function decodeElement(element: Uint8Array, index: number, subject: string): string {
   try {
     return utf8.decode(element);
   } catch (cause) {
@@ -165,11 +175,11 @@ export function serializeTexts(texts: readonly string[], subject: string): Uint8
   const ascii = serializeAscii(texts);
   if (ascii) return ascii;
   let size = texts.length * PREFIX_BYTES;
-  for (const text of texts) size += Buffer.byteLength(text);
+  for (const text of texts) size += utf8Length(text);
   const bytes = allocateBytes(size);
-  const target = Buffer.from(bytes.buffer);
+  const view = textView(bytes);
   for (let index = 0, offset = 0; index < texts.length; index++) {
-    const length = writeText(texts[index]!, target, offset + PREFIX_BYTES, index, subject);
+    const length = writeText(texts[index]!, bytes, view, offset + PREFIX_BYTES, index, subject);
     offset = writeLength(length, bytes, offset) + length;
   }
   return bytes;
@@ -179,14 +189,14 @@ export function serializeTexts(texts: readonly string[], subject: string): Uint8
 function serializeAscii(texts: readonly string[]): Uint8Array | undefined {
   let size = texts.length * PREFIX_BYTES;
   for (const text of texts) size += text.length;
-  if (size > texts.length * LONGEST_MEAN_BYTES || size > constants.MAX_STRING_LENGTH) return undefined;
+  if (size > texts.length * LONGEST_MEAN_BYTES || size > LONGEST_STRING) return undefined;
   const bytes = allocateBytes(size);
-  const target = Buffer.from(bytes.buffer);
+  const view = textView(bytes);
   for (let index = 0, offset = 0; index < texts.length; index += RUN_TEXTS) {
     const run = Array.prototype.slice.call(texts, index, index + RUN_TEXTS) as string[];
     const joined = run.join(PREFIX_GAP);
-    if (Buffer.byteLength(joined) !== joined.length) return undefined;
-    target.write(joined, offset + PREFIX_BYTES, "latin1");
+    if (utf8Length(joined) !== joined.length) return undefined;
+    view.write(joined, offset + PREFIX_BYTES, "latin1");
     for (const { length } of run) offset = writeLength(length, bytes, offset) + length;
   }
   return bytes;
@@ -194,7 +204,7 @@ function serializeAscii(texts: readonly string[]): Uint8Array | undefined {
 
 /** The text of checked wire bytes, read without an object for each element. */
 export function deserializeTexts(wire: Uint8Array, count: number, subject: string): string[] {
-  const source = Buffer.from(wire.buffer, wire.byteOffset, wire.length);
+  const source = textView(wire);
   const texts = new Array<string>(count);
   // A stretch of the wire, and its text if that is all ASCII, so that short strings can be cut from it.
   let runStart = 0;
@@ -212,10 +222,10 @@ export function deserializeTexts(wire: Uint8Array, count: number, subject: strin
       texts[index] = run.slice(start - runStart, end - runStart);
       continue;
     }
-    const text = source.toString(undefined, start, end);
+    const text = source.toString("utf8", start, end);
     // This decoder replaces bad bytes, so a replacement character needs the strict one's verdict.
     const isSuspect = text.includes("\uFFFD");
-    texts[index] = isSuspect ? decodeText(wire.subarray(start, end), index, subject) : text;
+    texts[index] = isSuspect ? decodeElement(wire.subarray(start, end), index, subject) : text;
   }
   return texts;
 }

@@ -28,7 +28,7 @@ export type TensorValues = Deep<number | bigint | boolean | string | NumericData
 export interface TensorOptions<D extends Datatype = Datatype> {
   /** Needed for plain numbers. Values of another type are converted, and must fit. */
   readonly datatype?: D | undefined;
-  /** By default, that of the nesting. */
+  /** By default, the shape of the nested arrays. */
   readonly shape?: Shape | undefined;
 }
 
@@ -179,7 +179,7 @@ function flatten(
     if (!isList(value) || value.length !== shape[axis]) {
       const found = isList(value) ? `${value.length} elements` : describeValue(value);
       throw invalidArgument(
-        `${subject} is ragged: index ${formatShape(path)} has ${found}, but shape ${formatShape(shape)} needs ${shape[axis]} elements there`,
+        `${subject} is ragged: index ${formatShape(path)} has ${found}, but shape ${formatShape(shape)} needs ${shape[axis]} elements there; make the rows the same length, or use a model handle's padding option`,
       );
     }
     if (axis === shape.length - 1) {

@@ -1,3 +1,5 @@
+import { allocateUnzeroed } from "../platform/index.js";
+
 /** The array that holds each datatype. FP16 and BF16 are kept as their bits. */
 export interface DataByDatatype {
   BOOL: Uint8Array;
@@ -93,7 +95,5 @@ export function bytesOf(view: ArrayBufferView): Uint8Array {
 /** Memory of its own for the caller to fill completely. It is not zeroed first, and is never a slice of a pool. */
 export function allocateBytes(byteSize: number): Uint8Array {
   // Zeroing a small array is cheaper than the call that avoids it.
-  return byteSize <= 4096
-    ? new Uint8Array(byteSize)
-    : new Uint8Array(Buffer.allocUnsafeSlow(byteSize).buffer, 0, byteSize);
+  return byteSize <= 4096 ? new Uint8Array(byteSize) : allocateUnzeroed(byteSize);
 }

@@ -1,11 +1,12 @@
 // V8 starts a full collection whenever buffers have grown by some 8 MB since the last one, which at 602 KB a result costs
 // more than all the rest of a call. Buffers that are allocated together set off one collection between them.
+import { freeBuffer, unrefTimer } from "../platform/index.js";
 import { allocateBytes } from "./datatypes.js";
 import { RELEASE_FROM_BYTES, releaseMemory, SPARE_SWEEP_MS } from "./release.js";
 
 /** The most that is allocated ahead of need. Its pages are not touched until they are used. */
 const STOCK_BYTES = 32 * 1024 * 1024;
-/** Larger results are too few to a stock for it to save much. */
+/** Preallocating does not help above this size. */
 const LARGEST_BYTES = 4 * 1024 * 1024;
 /** A size is stocked once results of it have come to this much without a pause. */
 const STEADY_BYTES = 8 * 1024 * 1024;
@@ -19,11 +20,12 @@ interface Shelf {
 }
 
 const shelves = new Map<number, Shelf>();
-let sweep: NodeJS.Timeout | undefined;
+let sweep: ReturnType<typeof setInterval> | undefined;
 
 /** Memory for a result that the caller will own: a buffer of exactly this size that nothing has used. It is not zeroed. */
 export function allocateResult(byteSize: number): Uint8Array {
-  const shelf = byteSize >= RELEASE_FROM_BYTES && byteSize <= LARGEST_BYTES ? shelfFor(byteSize) : undefined;
+  const isStocked = freeBuffer && byteSize >= RELEASE_FROM_BYTES && byteSize <= LARGEST_BYTES;
+  const shelf = isStocked ? shelfFor(byteSize) : undefined;
   if (!shelf) return allocateBytes(byteSize);
   shelf.touched = true;
   shelf.usedBytes += byteSize;
@@ -34,7 +36,7 @@ export function allocateResult(byteSize: number): Uint8Array {
 function shelfFor(byteSize: number): Shelf | undefined {
   if (!shelves.has(byteSize) && shelves.size < MOST_SIZES) {
     shelves.set(byteSize, { stock: [], usedBytes: 0, touched: true });
-    sweep ??= setInterval(freeUntouched, SPARE_SWEEP_MS).unref();
+    sweep ??= unrefTimer(setInterval(freeUntouched, SPARE_SWEEP_MS));
   }
   return shelves.get(byteSize);
 }

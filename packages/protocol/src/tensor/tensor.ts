@@ -47,8 +47,8 @@ export interface SharedMemoryOwner {
   /** Whether the server at `address` has this region. */
   isRegisteredAt(address: string): boolean;
   /**
-   * Keeps the region open during one attempt, or throws if it is closed. The result is called once, when the attempt
-   * ends, with whether the server is known to have finished with the memory.
+   * Keeps the region open during one attempt, or throws if it is closed. Call the returned function once, when the
+   * attempt ends, passing whether the server is known to have finished with the memory.
    */
   borrow(range: SharedMemoryRange): (finished: boolean) => void;
   /** The tensor that a server has written to `range`: a view where one is possible, and a reference otherwise. */
@@ -65,10 +65,10 @@ export class Tensor<D extends Datatype = Datatype> implements TensorLike<D> {
   readonly datatype: D;
   readonly shape: number[];
   readonly data: DataByDatatype[D];
-  /** Where the elements lie, for a tensor that is sent or returned by reference. */
+  /** Where the elements are, for a tensor that is sent or returned by reference. */
   declare readonly sharedMemory?: SharedMemoryRange;
 
-  /** Checks nothing, for code that has checked already. `tensor()` is the way in for everyone else. */
+  /** Does no validation. Use `tensor()` unless the arguments have already been checked. */
   constructor(datatype: D, shape: number[], data: DataByDatatype[D], sharedMemory?: SharedMemoryRange) {
     this.datatype = datatype;
     this.shape = shape;
@@ -131,6 +131,8 @@ export class Tensor<D extends Datatype = Datatype> implements TensorLike<D> {
 
   /** A copy that shares no memory with this tensor. */
   clone(): Tensor<D> {
+    const wire = packedForm(this);
+    if (wire) return packedTensor([...this.shape], new Uint8Array(wire)) as Tensor<D>;
     const { datatype } = this as Tensor;
     const data = wholeData(this);
     let copy: DataByDatatype[Datatype];
@@ -144,7 +146,7 @@ export class Tensor<D extends Datatype = Datatype> implements TensorLike<D> {
     return new Tensor(this.datatype, [...this.shape], copy as DataByDatatype[D]);
   }
 
-  /** A copy in ordinary memory, wherever the elements lie. The way to read BYTES or CUDA data in shared memory. */
+  /** A copy in ordinary memory, wherever the elements are. Use it to read BYTES or CUDA data in shared memory. */
   async read(): Promise<Tensor<D>> {
     const range = this.sharedMemory;
     return range?.owner ? ((await range.owner.read(range, this.datatype, this.shape)) as Tensor<D>) : this.clone();
@@ -156,13 +158,30 @@ Object.defineProperty(Tensor.prototype, BRAND, { value: true });
 export function byteStringsTensor(shape: number[], wire: Uint8Array): Tensor<"BYTES"> {
   const count = elementCount(shape);
   if (count < PACKED_FROM) return new Tensor("BYTES", shape, readByteStrings(wire, count, SUBJECT));
-  return keepPacked(new Tensor("BYTES", shape, []), wire, count);
+  return packedTensor(shape, wire);
 }
 
-/** Makes a tensor's `data` throw from now on, with `reason` as the message. */
+/** {@link byteStringsTensor} that stays in its wire form however few elements it has. */
+export function packedTensor(shape: number[], wire: Uint8Array): Tensor<"BYTES"> {
+  return keepPacked(new Tensor("BYTES", shape, []), wire, elementCount(shape));
+}
+
+/** A view of a tensor's elements under another shape. */
+export function withShape(tensor: Tensor, shape: number[]): Tensor {
+  const wire = packedForm(tensor);
+  const fits = wire && elementCount(shape) === elementCount(tensor.shape);
+  return fits ? packedTensor(shape, wire) : new Tensor(tensor.datatype, shape, tensor.data);
+}
+
+/** The length of a tensor's `data`, found without making an object for each BYTES element. */
+export function countElements(tensor: Tensor): number {
+  return packedForm(tensor) ? elementCount(tensor.shape) : tensor.data.length;
+}
+
+/** Makes a tensor's `data` throw from now on, with `reason` as the message. A frozen tensor is left as it is. */
 export function withholdData(tensor: Tensor, reason: string): void {
   forgetPacked(tensor);
-  Object.defineProperty(tensor, "data", {
+  Reflect.defineProperty(tensor, "data", {
     enumerable: false,
     get(): never {
       throw new InferenceError("FAILED_PRECONDITION", reason);

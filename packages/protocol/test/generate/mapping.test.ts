@@ -49,9 +49,17 @@ describe("toInferRequest", () => {
     });
   });
 
+  test("values may be nested as the model's shape is", () => {
+    expect(map({ text_input: [["a"], ["b"]], ids: [[[1, 2]], [[3, 4]]] }).inputs).toEqual({
+      text_input: tensor([["a"], ["b"]]),
+      ids: tensor([1n, 2n, 3n, 4n], { shape: [2, 1, 2] }),
+    });
+  });
+
   test.each([
     [{ ids: [1, 2, 3] }, "input 'ids' has 3 elements, which cannot fill its shape [-1,-1,2]"],
-    [{ ids: [[1, 2]] }, "flat array"],
+    [{ ids: [[1, 2]] }, "is nested as [1,2], but its shape is [-1,-1,2]"],
+    [{ ids: [[[1, 2], [3]]] }, "input 'ids'"],
     [{ ids: [1, 0.5] }, "at index 1"],
     [{ text_input: 5 }, "does not fit BYTES"],
     [{ half: 1 }, "FP16"],

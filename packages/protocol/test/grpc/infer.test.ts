@@ -73,7 +73,7 @@ describe("what is written", () => {
     });
   });
 
-  test("E1: BYTES go out with their lengths, and never as typed contents", () => {
+  test("BYTES go out with their lengths, and never as typed contents", () => {
     const inputs = { S: tensor(["héllo", "", Uint8Array.of(0xff, 0, 0)]) };
     const message = ModelInferRequest.decode(encodeInferRequest(request({ inputs })).toBuffer());
     expect(Buffer.from(message.rawInputContents[0]!).toString("hex")).toBe(
@@ -118,7 +118,7 @@ describe("typed contents", () => {
     ["FP32", { fp32Contents: [1.5, -2] }, Float32Array.of(1.5, -2)],
     ["FP64", { fp64Contents: [0.1, Number.NaN] }, Float64Array.of(0.1, Number.NaN)],
     ["BYTES", { bytesContents: [Uint8Array.of(), Uint8Array.of(255, 0)] }, [Uint8Array.of(), Uint8Array.of(255, 0)]],
-  ])("E2: %s is read in both directions", (datatype, contents, data) => {
+  ])("%s is read in both directions", (datatype, contents, data) => {
     const entries = [{ name: "X", datatype, shape: [2n], contents }];
     expect(decodeInferRequest(generatedRequest({ inputs: entries })).request.inputs["X"]!.data).toEqual(data);
     expect(decodeInferResponse(generatedResponse({ outputs: entries })).outputs["X"]!.data).toEqual(data);
@@ -135,7 +135,7 @@ describe("typed contents", () => {
 });
 
 describe("memory", () => {
-  test("E3: outputs at any alignment decode, and large ones stay in the message's own memory", () => {
+  test("outputs at any alignment decode, and large ones stay in the message's own memory", () => {
     const outputs = {
       A: tensor(new Uint8Array(16_387).fill(1)),
       B: tensor(new Float32Array(5000).map((_, index) => index)),

@@ -94,14 +94,14 @@ describe("round trips", () => {
 });
 
 describe("what is written", () => {
-  test("E1: BYTES have length prefixes in bytes", () => {
+  test("BYTES have length prefixes in bytes", () => {
     const encoded = encodeInferRequest(request({ inputs: { X: tensor(["héllo", "", Uint8Array.of(0xff, 0, 0)]) } }));
     expect(Buffer.concat(encoded.chunks).subarray(encoded.jsonByteSize).toString("hex")).toBe(
       "0600000068c3a96c6c6f0000000003000000ff0000",
     );
   });
 
-  test("E5: FP16 goes as binary without being asked", () => {
+  test("FP16 goes as binary without being asked", () => {
     const encoded = encodeInferRequest(request({ inputs: { X: tensor([1, -2, 65504, 0.1], { datatype: "FP16" }) } }));
     expect(Buffer.concat(encoded.chunks).subarray(encoded.jsonByteSize).toString("hex")).toBe("003c00c0ff7b662e");
   });
@@ -123,7 +123,7 @@ describe("what is written", () => {
     expect(jsonOf(encoded)).toContain('"binary_data_size":0');
   });
 
-  test("E8: what JSON cannot carry is refused with the way out", () => {
+  test("what JSON cannot carry is refused, with an alternative", () => {
     const notText = tensor(["fine", Uint8Array.of(0xff)]);
     expect(() => encodeInferRequest(request({ inputs: { X: notText } }), false)).toThrow(
       /index 1 of input 'X' is not UTF-8.*binaryData/,
@@ -210,7 +210,7 @@ describe("requests", () => {
 });
 
 describe("responses", () => {
-  test("E3: outputs decode at every alignment", () => {
+  test("outputs decode at every alignment", () => {
     const outputs = { A: tensor(Uint8Array.of(1, 2, 3)), B: tensor(Float32Array.of(1.5, -2)), C: tensor([5n]) };
     for (let length = 1; length <= 16; length++) {
       expect(decodeResponse(encodeInferResponse(response(outputs, { id: "i".repeat(length) }), true)).outputs).toEqual(

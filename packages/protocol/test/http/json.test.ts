@@ -26,7 +26,7 @@ describe("parseJson", () => {
     );
   });
 
-  test("E4: keeps 64-bit integers exact", () => {
+  test("keeps 64-bit integers exact", () => {
     expect(parseJson("[9007199254740991,9007199254740993,-9223372036854775808,18446744073709551615]")).toEqual([
       9007199254740991,
       9007199254740993n,
@@ -35,7 +35,7 @@ describe("parseJson", () => {
     ]);
   });
 
-  test("E6: reads bare non-finite numbers, and the sign of zero", () => {
+  test("reads bare non-finite numbers, and the sign of zero", () => {
     expect(parseJson("[NaN, Infinity, -Infinity, -0.0]")).toEqual([NaN, Infinity, -Infinity, -0]);
   });
 
@@ -112,7 +112,7 @@ describe("stringifyJson", () => {
     );
   });
 
-  test("E6: never writes null for a number", () => {
+  test("never writes null for a number", () => {
     const value = { a: [NaN, -Infinity, -0], b: double(1), c: 1e20, d: Int8Array.of(1, 2), e: undefined, f: null };
     expect(stringifyJson(value)).toBe('{"a":[NaN,-Infinity,-0.0],"b":1.0,"c":1e+20,"d":[1,2],"f":null}');
   });

@@ -135,9 +135,9 @@ async function replyForm<Name extends AdminOperation>(operation: Name): Promise<
   return typeof reply === "function" ? await reply() : reply;
 }
 
-/** The config's descriptor is large, and most programs never ask for a config. */
+/** Most programs never ask for a config. */
 async function loadConfigForm(): Promise<Form<ModelConfig>> {
-  const { modelConfigFromJson, modelConfigToJson } = await import("../../config/index.js");
+  const { modelConfigFromJson, modelConfigToJson } = await import("../../config/json.js");
   return {
     read: (json) => modelConfigFromJson(json, { ignoreUnknownFields: true }),
     write: (config) => modelConfigToJson(config),

@@ -1,4 +1,5 @@
 import { type InferenceError, invalidArgument } from "../../errors.js";
+import { fromBase64, toBase64 } from "../../platform/index.js";
 import { getOwn, isRecord, mapValues } from "../../records.js";
 import { describeValue, quote } from "../../text.js";
 
@@ -51,9 +52,9 @@ export const counter = scalar("an integer", 0n, toInteger);
 export const base64: Form<Uint8Array> = {
   read(json, what) {
     if (typeof json !== "string" || /[^\w+/=\r\n-]|=[^=\r\n]/.test(json)) throw wrongForm(what, "base64 text", json);
-    return new Uint8Array(Buffer.from(json, "base64"));
+    return fromBase64(json);
   },
-  write: (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString("base64"),
+  write: toBase64,
 };
 
 /** A form that has no default. */

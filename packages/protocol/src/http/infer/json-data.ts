@@ -1,5 +1,6 @@
 import { invalidArgument } from "../../errors.js";
 import { checkLimit } from "../../limits.js";
+import { decodeUtf8, encodeUtf8 } from "../../platform/index.js";
 import { roomIn } from "../../tensor/binary.js";
 import { ARRAY_TYPES, elementSize, type NumericData, type NumericDatatype } from "../../tensor/datatypes.js";
 import { CONVERTERS, elementError } from "../../tensor/elements.js";
@@ -74,7 +75,8 @@ function jsonValues(tensor: Tensor, subject: string, fix: string): ArrayLike<unk
 }
 
 function isText(bytes: Uint8Array): boolean {
-  return Buffer.from(Buffer.from(bytes).toString()).equals(bytes);
+  const again = encodeUtf8(decodeUtf8(bytes));
+  return again.length === bytes.length && again.every((byte, index) => byte === bytes[index]);
 }
 
 function forEachElement(reader: JsonReader, visit: (kind: JsonKind) => void): void {

@@ -1,3 +1,4 @@
+import { allocatePooled, encodeUtf8, textView, utf8Length } from "../../platform/index.js";
 import type { WireEntry } from "../../service/reserved-parameters.js";
 import { tensorByteSize, tensorToBytes, writeTensorBytes } from "../../tensor/binary.js";
 import { packedForm } from "../../tensor/packed.js";
@@ -59,12 +60,12 @@ export class InferBodyWriter {
   /** Gives the body. It has the JSON's size when there are binary bytes, or when `framed` asks for it. */
   end(framed = false): EncodedBody {
     const chunks = this.#chunks;
-    const textBytes = Buffer.byteLength(this.#text);
+    const textBytes = utf8Length(this.#text);
     const jsonByteSize = this.#jsonByteSize + textBytes;
     const byteSize = jsonByteSize + this.#binaryByteSize;
     if (byteSize <= JOINED_BYTES) {
-      const joined = Buffer.allocUnsafe(byteSize);
-      let offset = joined.write(this.#text);
+      const joined = allocatePooled(byteSize);
+      let offset = textView(joined).write(this.#text, 0);
       for (const tensor of this.#binary) offset = writeTensorBytes(tensor, joined, offset);
       chunks.push(joined);
     } else {
@@ -75,7 +76,7 @@ export class InferBodyWriter {
   }
 
   #flush(): void {
-    const bytes = Buffer.from(this.#text);
+    const bytes = encodeUtf8(this.#text);
     this.#chunks.push(bytes);
     this.#jsonByteSize += bytes.length;
     this.#text = "";

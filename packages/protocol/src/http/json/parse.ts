@@ -1,4 +1,5 @@
 import { checkLimit, DEFAULT_LIMITS, type Limits } from "../../limits.js";
+import { encodeUtf8 } from "../../platform/index.js";
 import { setOwn } from "../../records.js";
 import { double } from "../../service/parameters.js";
 import { JsonReader } from "./reader.js";
@@ -16,7 +17,7 @@ export interface ParseJsonOptions {
  */
 export function parseJson(json: string | Uint8Array, options: ParseJsonOptions = {}): unknown {
   const { limits = DEFAULT_LIMITS, markDoubles = false } = options;
-  const bytes = typeof json === "string" ? Buffer.from(json) : json;
+  const bytes = typeof json === "string" ? encodeUtf8(json) : json;
   // Counted first, since the values up to the limit could already fill a small heap. Each takes two bytes or more.
   if (bytes.length > limits.maxJsonValues * 2) countValues(new JsonReader(bytes, limits), 0);
   const reader = new JsonReader(bytes, limits);
@@ -37,7 +38,7 @@ export function parseJson(json: string | Uint8Array, options: ParseJsonOptions =
             limits,
             "maxParameters",
             size - limits.maxTensors,
-            "beyond one for each tensor, an object's keys number at least",
+            "the number of keys in one JSON object, beyond limits.maxTensors, is at least",
           );
         }
         setOwn(members, reader.key(), read());

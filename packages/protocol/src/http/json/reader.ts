@@ -1,8 +1,9 @@
 import { type InferenceError, invalidArgument } from "../../errors.js";
 import { checkLimit, type Limits } from "../../limits.js";
+import { allocatePooled, type TextView, textView } from "../../platform/index.js";
 import { narrowInteger } from "../../service/parameters.js";
 import { quote } from "../../text.js";
-import { decodeText, unescapeString } from "./strings.js";
+import { decodeJsonString, unescapeString } from "./strings.js";
 
 /** What a JSON value is, judged by its first byte. */
 export type JsonKind = "object" | "array" | "string" | "boolean" | "null" | "number";
@@ -48,14 +49,16 @@ export class JsonReader {
   /** Whether the last number read was written as an integer. */
   wasInteger = false;
   readonly limits: Limits;
-  readonly #bytes: Buffer;
+  readonly #bytes: Uint8Array;
+  readonly #text: TextView;
   #depth = 0;
   #hasEscapes = false;
   #isAscii = true;
 
   constructor(bytes: Uint8Array, limits: Limits) {
     checkLimit(limits, "maxJsonBytes", bytes.length, "the JSON is");
-    this.#bytes = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    this.#bytes = bytes;
+    this.#text = textView(bytes);
     this.limits = limits;
     if (bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf) this.offset = 3;
   }
@@ -104,11 +107,11 @@ export class JsonReader {
   string(): string {
     const start = this.#passString();
     const end = this.offset - 1;
-    if (this.#isAscii && !this.#hasEscapes) return this.#bytes.toString("latin1", start, end);
+    if (this.#isAscii && !this.#hasEscapes) return this.#text.toString("latin1", start, end);
     const raw = this.#bytes.subarray(start, end);
-    if (!this.#hasEscapes) return decodeText(raw, start);
-    const target = Buffer.allocUnsafe(raw.length);
-    return decodeText(target.subarray(0, unescapeString(this.#bytes, start, end, target, 0)), start);
+    if (!this.#hasEscapes) return decodeJsonString(raw, start);
+    const target = allocatePooled(raw.length);
+    return decodeJsonString(target.subarray(0, unescapeString(this.#bytes, start, end, target, 0)), start);
   }
 
   /** Copies the bytes of the string that `peek` has seen, UTF-8 or not, and returns the offset after them. */
@@ -147,7 +150,7 @@ export class JsonReader {
     if (!hasExponent && whole + fraction <= EXACT_DIGITS) return (sign * digits) / POWERS_OF_TEN[fraction]!;
 
     if (this.offset - start > LONGEST_NUMBER) throw invalidArgument(`the JSON number at byte ${start} is too long`);
-    const text = bytes.toString("latin1", start, this.offset);
+    const text = this.#text.toString("latin1", start, this.offset);
     if (this.wasInteger && whole <= BIGINT_DIGITS) return narrowInteger(BigInt(text));
     const value = Number(text);
     if (!Number.isFinite(value)) throw invalidArgument(`the JSON number ${quote(text)} is too large for a double`);
@@ -258,7 +261,7 @@ export class JsonReader {
   }
 
   #unexpected(expected: string): InferenceError {
-    const rest = this.#bytes.toString("utf8", this.offset, this.offset + 20);
+    const rest = this.#text.toString("utf8", this.offset, this.offset + 20);
     const found = rest ? quote(rest) : "the end";
     return invalidArgument(`failed to parse the JSON at byte ${this.offset}: expected ${expected}, but found ${found}`);
   }

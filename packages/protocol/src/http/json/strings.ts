@@ -10,7 +10,7 @@ const ESCAPES = new Map(
 const utf8 = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 /** The text of a JSON string's bytes. `position` places it in errors. */
-export function decodeText(bytes: Uint8Array, position: number): string {
+export function decodeJsonString(bytes: Uint8Array, position: number): string {
   try {
     return utf8.decode(bytes);
   } catch (cause) {
@@ -19,7 +19,13 @@ export function decodeText(bytes: Uint8Array, position: number): string {
 }
 
 /** Copies a JSON string's content with its escapes resolved, which never lengthens it. Returns the offset after it. */
-export function unescapeString(source: Buffer, start: number, end: number, target: Uint8Array, offset: number): number {
+export function unescapeString(
+  source: Uint8Array,
+  start: number,
+  end: number,
+  target: Uint8Array,
+  offset: number,
+): number {
   for (let at = start; at < end;) {
     const byte = source[at]!;
     if (byte !== BACKSLASH) {
@@ -39,7 +45,7 @@ export function unescapeString(source: Buffer, start: number, end: number, targe
   return offset;
 }
 
-function readCodePoint(source: Buffer, at: number, end: number): number {
+function readCodePoint(source: Uint8Array, at: number, end: number): number {
   const high = readUnit(source, at, end);
   if (high < 0xd800 || high > 0xdfff) return high;
   const isPaired = high < 0xdc00 && source[at + 6] === BACKSLASH && source[at + 7] === LOWER_U;
@@ -48,8 +54,8 @@ function readCodePoint(source: Buffer, at: number, end: number): number {
   return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
 }
 
-function readUnit(source: Buffer, at: number, end: number): number {
-  const digits = source.toString("latin1", at + 2, Math.min(at + 6, end));
+function readUnit(source: Uint8Array, at: number, end: number): number {
+  const digits = String.fromCharCode(...source.subarray(at + 2, Math.min(at + 6, end)));
   if (!/^[\da-f]{4}$/i.test(digits)) throw badEscape(at, "a \\u escape without four hexadecimal digits");
   return Number.parseInt(digits, 16);
 }
