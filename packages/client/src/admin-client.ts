@@ -42,7 +42,10 @@ const INDEX_NAMES = callOptionNames("ready");
 const LOAD_NAMES = callOptionNames("config", "files");
 const UNLOAD_NAMES = callOptionNames("unloadDependents");
 
-/** The half of `InferenceClient` that asks about a server and manages it. Reads go to one replica, writes to all. */
+/**
+ * The health, metadata and management methods of `InferenceClient`. Read-only calls go to one replica, and calls that
+ * change something go to all of them.
+ */
 export abstract class AdminClient {
   readonly #dispatcher: Dispatcher;
 
@@ -51,7 +54,7 @@ export abstract class AdminClient {
     this.#dispatcher = dispatcher;
   }
 
-  /** Whether the server is running. One that cannot be reached is an error, not `false`. */
+  /** Whether the server is running. Rejects, rather than returning `false`, if it cannot be reached. */
   async isServerLive(options: CallOptions = {}): Promise<boolean> {
     checkOptionNames(options, OPTION_NAMES.call, "isServerLive");
     return this.#dispatcher.unary("serverLive", {}, options).catch(falseIfNotReady);
@@ -113,7 +116,7 @@ export abstract class AdminClient {
   async getInferenceStatistics(model?: string | CallOptions, options?: ModelOptions): Promise<InferenceStatistics> {
     const [name, given] = optionalName(model, options, OPTION_NAMES.model, "getInferenceStatistics");
     const version = checkVersion(given.version);
-    if (version) checkName(name, "the name of the model whose version is asked for");
+    if (version) checkName(name, "with a version, the model's name");
     return this.#dispatcher.unary("modelStatistics", { model: name, version }, given);
   }
 
@@ -123,7 +126,7 @@ export abstract class AdminClient {
     return readTraceSettings(await this.#dispatcher.unary("traceSettings", { model: name, settings: {} }, given));
   }
 
-  /** Changes the global trace settings, or one model's, and gives the result. */
+  /** Changes the global trace settings, or one model's, and returns the new settings. */
   updateTraceSettings(settings: TraceSettingsUpdate, options?: CallOptions): Promise<TraceSettings>;
   updateTraceSettings(
     model: string | undefined,
@@ -144,7 +147,7 @@ export abstract class AdminClient {
     return readLogSettings(await this.#dispatcher.unary("logSettings", { settings: {} }, options));
   }
 
-  /** Changes the server's log settings, and gives the result. */
+  /** Changes the server's log settings, and returns the new settings. */
   async updateLogSettings(settings: LogSettingsUpdate, options: CallOptions = {}): Promise<LogSettings> {
     checkOptionNames(options, OPTION_NAMES.call, "updateLogSettings");
     const request = { settings: writeLogSettings(settings) };
@@ -160,7 +163,7 @@ export abstract class AdminClient {
     return this.#dispatcher.unary("systemSharedMemoryStatus", { name }, given);
   }
 
-  /** Registers system shared memory that already exists. `@x/shm` makes regions and does this for them. */
+  /** Registers system shared memory that already exists. The regions of `@x/shm` call this for you. */
   registerSystemSharedMemory(name: string, options: SystemRegionOptions): Promise<void>;
   registerSystemSharedMemory(
     name: string,
@@ -191,7 +194,7 @@ export abstract class AdminClient {
     return this.#dispatcher.unary("cudaSharedMemoryStatus", { name }, given);
   }
 
-  /** Registers CUDA memory that already exists. `@x/shm` makes regions and does this for them. */
+  /** Registers CUDA memory that already exists. The regions of `@x/shm` call this for you. */
   registerCudaSharedMemory(name: string, options: CudaRegionOptions): Promise<void>;
   registerCudaSharedMemory(
     name: string,

@@ -14,7 +14,6 @@ export type { CallEndEvent, CallRetryEvent, CallStartEvent, ReplicaEvent } from 
 export { InferenceClient } from "./inference-client.js";
 export { basicAuth, type Credentials } from "./interceptors/basic-auth.js";
 export { logging, type LoggingOptions, type LogWriter } from "./interceptors/logging.js";
-export { checkCount, checkFlag, checkOptionNames, wrongValue } from "./options/check.js";
 export type { HeaderSource, HeaderValues } from "./options/headers.js";
 export type { ClientRetryOptions, RetryBudgetOptions, RetryOptions } from "./options/retry.js";
 export type {
@@ -39,7 +38,6 @@ export type {
   UnloadModelOptions,
 } from "./options/types.js";
 export type { DnsOptions, Resolver } from "./replicas/discovery.js";
-export { buildInferRequest } from "./requests/inference.js";
 export type {
   LogSettings,
   LogSettingsUpdate,
@@ -56,6 +54,8 @@ export type { Classification, ClassOptions } from "./models/classify.js";
 export type { TensorDescription } from "./models/description.js";
 export type { BatchProgress, InferBatchOptions } from "./models/infer-batch.js";
 export type { ClassifyBatchOptions, ClassifyOptions, ModelHandle, ModelHandleOptions } from "./models/model-handle.js";
+export type { GenerateInputs, GenerateReply } from "./models/generate-types.js";
+export type { PaddingOptions, PaddingValue } from "./models/padding.js";
 export { type PixelOptions, pixelsToTensor, type RawPixels } from "./models/pixels.js";
 export type { BatchingOptions, ModelInferOptions } from "./models/rows.js";
 export type {
@@ -69,3 +69,4 @@ export type {
 } from "./models/signature.js";
 export type { TraceEvent } from "./tracing/chrome-trace.js";
 export { Tracer, type TracerOptions } from "./tracing/tracer.js";
+export * from "./deprecated.js";

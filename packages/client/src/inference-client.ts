@@ -1,7 +1,9 @@
-import { type GenerateResponse, type InferResponse, isRecord } from "@x/protocol";
+import type { GenerateResponse, InferResponse } from "@x/protocol";
+import { isRecord } from "@x/protocol/internal";
 import { AdminClient } from "./admin-client.js";
 import { Dispatcher } from "./calls/dispatcher.js";
 import { waitUntilReady } from "./calls/wait-until-ready.js";
+import type { GenerateInputs, GenerateReply } from "./models/generate-types.js";
 import type { ModelHandle, ModelHandleOptions } from "./models/model-handle.js";
 import type { ModelName, ModelSignature } from "./models/signature.js";
 import { checkDuration, checkOptionNames, wrongValue } from "./options/check.js";
@@ -47,7 +49,7 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
     this.#class = target instanceof Dispatcher ? new.target : ((target as ClientTarget).clientClass ?? InferenceClient);
   }
 
-  /** The server's address, or the replicas' with commas between them. */
+  /** The server's address, or a comma-separated list of the replicas' addresses. */
   get address(): string {
     return (this.#dispatcher.pinned ?? this.#dispatcher.routing.replicas).address;
   }
@@ -55,6 +57,11 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
   /** Whether `close` has been called. */
   get closed(): boolean {
     return this.#dispatcher.calls.closed;
+  }
+
+  /** `true` for a transport such as HTTP, which streams with `generateStream` and has no `inferStream`. */
+  get hasGenerateRoutes(): boolean {
+    return this.#dispatcher.members[0]?.transport.generateRoutes !== undefined;
   }
 
   /**
@@ -74,20 +81,22 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
     });
   }
 
-  /** Looks up the client's names now, if it uses `dns`, and gives {@link replicas}. */
+  /** Resolves the client's host names now, if it uses `dns`, and returns {@link replicas}. */
   async resolveReplicas(options: CallOptions = NO_OPTIONS): Promise<readonly InferenceClient[]> {
     checkOptionNames(options, OPTION_NAMES.call, "resolveReplicas");
     if (this.#dispatcher.routing.balancer) await this.#dispatcher.resolve(options);
     return this.replicas;
   }
 
-  /** An open client with the same addresses and options, and connections of its own. This one may be closed. */
+  /**
+   * Creates a client with the same addresses and options, and connections of its own. It also works on a closed client.
+   */
   clone(): InferenceClient {
     return this.#derive(this.#dispatcher.clone());
   }
 
   /**
-   * Runs a model once. The inputs are borrowed until the call settles, and the result is the caller's.
+   * Runs a model once. Do not change the inputs until the call settles. The result is yours to keep.
    * @example const { outputs } = await client.infer("simple", { INPUT0: a, INPUT1: b }, { timeoutMs: 500 });
    */
   infer(model: string, inputs: Inputs, options: InferOptions = NO_OPTIONS): Promise<InferResponse> {
@@ -100,7 +109,8 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
   }
 
   /**
-   * Every response of one request, which is sent at the first read. HTTP has no such route: use `generateStream`.
+   * Streams the responses of one request. The request is sent when iteration starts. HTTP has no such route: use
+   * `generateStream`.
    * @example for await (const { outputs } of client.inferStream("repeat", inputs)) console.log(outputs);
    */
   inferStream(model: string, inputs: Inputs, options: InferStreamOptions = NO_OPTIONS): ResponseStream<InferResponse> {
@@ -110,16 +120,30 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
     });
   }
 
+  /** With a type from `xinfer typegen`, a wrong name or datatype is a compile error. */
+  generate<Signature extends ModelSignature = ModelSignature>(
+    model: ModelName<Signature>,
+    body: GenerateInputs<Signature>,
+    options?: ModelOptions,
+  ): Promise<GenerateReply<Signature>>;
   /** Runs a model on plain values: keys that name its inputs become tensors, and the others parameters. */
+  generate(model: string, body: object, options?: ModelOptions): Promise<GenerateResponse>;
   async generate(model: string, body: object, options: ModelOptions = NO_OPTIONS): Promise<GenerateResponse> {
     checkOptionNames(options, OPTION_NAMES.model, "generate");
     return this.#dispatcher.unary("generate", buildGenerateRequest(model, body, options), options);
   }
 
+  /** With a type from `xinfer typegen`, a wrong name or datatype is a compile error. */
+  generateStream<Signature extends ModelSignature = ModelSignature>(
+    model: ModelName<Signature>,
+    body: GenerateInputs<Signature>,
+    options?: GenerateStreamOptions,
+  ): ResponseStream<GenerateReply<Signature>>;
   /**
-   * `generate` for a model that answers many times. The request is sent at the first read.
+   * Like `generate`, for a model that streams its responses. The request is sent when iteration starts.
    * @example for await (const chunk of client.generateStream("llm", { text_input: "Hi" })) console.log(chunk.text_output);
    */
+  generateStream(model: string, body: object, options?: GenerateStreamOptions): ResponseStream<GenerateResponse>;
   generateStream(
     model: string,
     body: object,
@@ -140,8 +164,8 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
   }
 
   /**
-   * A handle that knows a model's tensors, so that it takes plain values. With a type from `xinfer typegen`, a wrong
-   * name or datatype is a compile error.
+   * Creates a handle that knows the model's inputs, and so accepts plain values instead of tensors. With a type from
+   * `xinfer typegen`, a wrong name or datatype is a compile error.
    * @example const { outputs } = await (await client.model("embedder")).inferBatch({ TEXT: texts });
    */
   async model<Signature extends ModelSignature = ModelSignature>(
@@ -153,7 +177,10 @@ export class InferenceClient extends AdminClient implements AsyncDisposable {
     );
   }
 
-  /** Waits until a model is ready, or the server if none is named. The server need not be up yet. 60 s by default. */
+  /**
+   * Waits until a model is ready, or the server if none is named. The server need not be up yet. Times out after 60 s
+   * by default.
+   */
   async waitUntilReady(model?: string | CallOptions, options?: ModelOptions): Promise<void> {
     const [name, given] = optionalName(model, options, OPTION_NAMES.model, "waitUntilReady");
     await waitUntilReady(this.#dispatcher, { model: name, version: checkVersion(given.version) }, given);
@@ -191,6 +218,6 @@ function createDispatcher(target: Transport | ClientTarget, options: ClientOptio
       target,
     );
   }
-  const settings = resolveClientOptions(options, (target as Partial<ClientTarget>).optionNames);
+  const settings = resolveClientOptions(options, target as Partial<ClientTarget>);
   return new Dispatcher(settings, new ReplicaSet(target, settings, options.dns));
 }

@@ -22,7 +22,7 @@ export interface StreamCalls {
 /** The server that an attempt goes to. The same object for as long as the client uses that server. */
 export interface Replica {
   readonly address: string;
-  /** Calls this server directly, past retries and interceptors. */
+  /** Calls this server directly, bypassing retries and interceptors. */
   readonly transport: Transport;
 }
 
@@ -35,11 +35,11 @@ interface AttemptOf<Name, Request> {
   readonly number: number;
 }
 
-/** One try at a call with one response. Checking `operation` narrows `request`. */
+/** One attempt at a call with one response. Checking `operation` narrows `request`. */
 export type UnaryAttempt = {
   [Name in keyof UnaryCalls]: AttemptOf<Name, UnaryCalls[Name]["request"]>;
 }[keyof UnaryCalls];
-/** One try at a streaming call. */
+/** One attempt at a streaming call. */
 export type StreamAttempt = {
   [Name in keyof StreamCalls]: AttemptOf<Name, StreamCalls[Name]["request"]>;
 }[keyof StreamCalls];
@@ -55,6 +55,8 @@ export interface Interceptor {
     attempt: StreamAttempt,
     next: (attempt: StreamAttempt) => AsyncIterable<StreamResult>,
   ): AsyncIterable<StreamResult>;
-  /** Called once by each client that has this interceptor: after its calls have ended, while its replicas still answer. */
+  /**
+   * Called once by each client that has this interceptor: after its calls have ended, and before its connections close.
+   */
   close?(replicas: readonly Replica[]): void | Promise<void>;
 }

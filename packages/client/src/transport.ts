@@ -7,8 +7,8 @@ export interface GenerateRoutes {
 }
 
 /**
- * The way to one server. A transport only encodes, sends and decodes: the client above it has checked the request, runs
- * the deadline and decides on retries, from the `delivery` of the transport's errors.
+ * The connection to one server. A transport only encodes, sends and decodes: the client above it has checked the
+ * request, runs the deadline and decides on retries, from the `delivery` of the transport's errors.
  *
  * Once a call has settled, its transport no longer reads the inputs or writes an `into` array. A response aliases no
  * memory that will be reused. An output that was asked for in shared memory comes back as `Tensor.reference()`.
@@ -23,7 +23,7 @@ export interface Transport extends InferenceService {
   close(): Promise<void>;
 }
 
-/** A server's address, taken apart. */
+/** A server's address, parsed. */
 export interface Endpoint {
   /** A name or an IP address; IPv6 has no brackets. */
   readonly host: string;
@@ -39,7 +39,7 @@ export interface Endpoint {
 
 /** TLS settings, for both transports. Certificates and keys are PEM. */
 export interface TlsOptions {
-  /** The authorities to trust, in place of the system's. */
+  /** The certificate authorities to trust, instead of the system's. */
   readonly ca?: string | Uint8Array | undefined;
   /** This client's certificate chain, for mutual TLS. */
   readonly cert?: string | Uint8Array | undefined;

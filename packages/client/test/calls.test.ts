@@ -1,6 +1,7 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { getEventListeners } from "node:events";
-import { deferred, type SharedMemoryOwner, Tensor, tensor } from "@x/protocol";
+import { type SharedMemoryOwner, Tensor, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { createModelConfig } from "@x/protocol/config";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import type { InferenceClient } from "../src/index.js";
@@ -109,7 +110,7 @@ describe("retries", () => {
     ]);
   });
 
-  test("E10: the deadline covers the retries, and names the earlier failure", async () => {
+  test("the deadline covers the retries, and names the earlier failure", async () => {
     const { client, transport } = fakeClient({ retry: { initialBackoffMs: 600_000, maxBackoffMs: 600_000 } });
     transport.answer = failWith("not-run");
     await expect(client.infer("m", INPUTS, { timeoutMs: 20 })).rejects.toThrow(/^DEADLINE_EXCEEDED.*UNAVAILABLE: down/);

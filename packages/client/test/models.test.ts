@@ -133,9 +133,7 @@ describe("inferBatch", () => {
   });
 
   test("refuses to regroup what may not be rows", async () => {
-    await expect((await echoModel(oneInput([-1], 0))).model.inferBatch({ X: [1, 2] })).rejects.toThrow(
-      /giving batchSize/,
-    );
+    await expect((await echoModel(oneInput([-1], 0))).model.inferBatch({ X: [1, 2] })).rejects.toThrow(/set batchSize/);
     const { model, transport } = await echoModel(oneInput([1]));
     transport.answer = () => ({ outputs: { X: tensor(Float32Array.of(1)) } });
     await expect(model.inferBatch({ X: [1, 2] })).rejects.toThrow(/cannot be matched/);
@@ -213,7 +211,7 @@ test("pixels become a tensor in the layout, order and scale that the caller stat
 });
 
 describe.each(WIRES)("$name", (wire) => {
-  test("P1: one sample gets its batch dimension, a wrong one shows both shapes, and 16 strings are 16 rows", async () => {
+  test("one sample gets its batch dimension, a wrong one shows both shapes, and 16 strings are 16 rows", async () => {
     const text = defineModel({
       maxBatchSize: 16,
       inputs: { TEXT: { datatype: "BYTES", dims: [1] } },
@@ -229,7 +227,7 @@ describe.each(WIRES)("$name", (wire) => {
     await expect(client.model("txet")).rejects.toThrow(/^NOT_FOUND/);
   });
 
-  test("P2: 500 rows with a limit of 16 take 32 requests and keep their order; a failed chunk names its rows", async () => {
+  test("500 rows with a limit of 16 take 32 requests and keep their order; a failed chunk names its rows", async () => {
     const { server, client } = await startPair(wire, { double: doubler() });
     const model = await client.model("double");
     const X = times(500, (n) => n);

@@ -1,4 +1,5 @@
-import { deferred, type SharedMemoryOwner, Tensor } from "@x/protocol";
+import { type SharedMemoryOwner, Tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import type { Server } from "@x/stub";
 import { describe, expect, test, vi } from "vitest";
 import { collect, echo, failureOf, failWith, fakeReplicas, hang, INPUTS, times } from "./support/fakes.js";
@@ -139,7 +140,7 @@ describe.each(WIRES)("$name", (wire) => {
   const served = (servers: Server[], model: string): number[] =>
     servers.map(({ requests }) => requests.filter((request) => request.model === model).length);
 
-  test("P4: a name with 3 addresses shares 300 calls evenly, and a sequence stays on one", async () => {
+  test("a name with 3 addresses shares 300 calls evenly, and a sequence stays on one", async () => {
     const servers = await Promise.all(times(3, () => start()));
     const client = wire.connect("localhost", { dns: { resolver: () => servers.map((each) => wire.address(each)) } });
     await Promise.all(times(150, (n) => client.infer("double", row(n))));
@@ -156,7 +157,7 @@ describe.each(WIRES)("$name", (wire) => {
     expect([await client.isServerLive(), client.replicas.map((each) => each.address)]).toEqual([true, [address]]);
   });
 
-  test("P5: a fourth address gets calls after one refresh", async () => {
+  test("a fourth address gets calls after one refresh", async () => {
     const servers = await Promise.all(times(4, () => start()));
     let known = 3;
     const refreshed = deferred();
@@ -172,7 +173,7 @@ describe.each(WIRES)("$name", (wire) => {
     expect(served(servers, "double")[3]).toBe(2);
   });
 
-  test("P6: a replica that has lost a working model fails no call, and a misspelled model fails at once", async () => {
+  test("a replica that has lost a working model fails no call, and a misspelled model fails at once", async () => {
     const servers = await Promise.all(times(3, () => start({ modelControlMode: "explicit" })));
     let attempts = 0;
     const client = wire.connect(

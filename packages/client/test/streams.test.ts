@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { GrpcClient } from "@x/grpc";
-import { deferred, type InferResponse, tensor } from "@x/protocol";
+import { type InferResponse, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { defineModel } from "@x/stub";
 import { describe, expect, test } from "vitest";
 import { collect, echo, failureOf, failWith, fakeClient, hang, INPUTS, type Seen, times } from "./support/fakes.js";

@@ -2,8 +2,13 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { createTraceState, SpanKind, SpanStatusCode } from "@opentelemetry/api";
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  SamplingDecision,
+  SimpleSpanProcessor,
+} from "@opentelemetry/sdk-trace-base";
 import { type TraceEvent, Tracer } from "@x/client";
 import { openTelemetry } from "@x/client/opentelemetry";
 import { SystemRegion } from "@x/shm";
@@ -59,6 +64,15 @@ test("OpenTelemetry without an SDK adds nothing to a call", async () => {
   const { client, transport } = fakeClient({ tracer: openTelemetry() });
   await client.infer("m", INPUTS);
   expect(transport.seen[0]!.call).toMatchObject({ headers: undefined, span: undefined });
+});
+
+test("OpenTelemetry sends a span's tracestate with its call", async () => {
+  const traceState = createTraceState("vendor=7");
+  const sampler = { shouldSample: () => ({ decision: SamplingDecision.RECORD_AND_SAMPLED, traceState }) };
+  const tracer = new BasicTracerProvider({ sampler }).getTracer("test");
+  const { client, transport } = fakeClient({ tracer: openTelemetry({ tracer }) });
+  await client.infer("m", INPUTS);
+  expect(transport.seen[0]!.call.headers).toMatchObject({ tracestate: "vendor=7" });
 });
 
 describe.each(WIRES)("$name", (wire) => {
@@ -123,20 +137,30 @@ describe.each(WIRES)("$name", (wire) => {
     const tracer = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).getTracer("test");
     const server = await startServer({
       models: { double: doubler() },
-      tracer: openTelemetry({ tracer, kind: SpanKind.SERVER }),
+      tracer: openTelemetry({ tracer }),
     });
     const client = wire.connect(wire.address(server), { tracer: openTelemetry({ tracer }) });
-    await failureOf(client.infer("double", row(-1), { headers: { traceparent: `${PARENT}-01` } }));
+    await failureOf(client.infer("double", row(-1), { headers: { traceparent: `${PARENT}-01`, tracestate: "a=1" } }));
     const find = (wanted: SpanKind) => exporter.getFinishedSpans().find(({ kind }) => kind === wanted)!;
     await vi.waitFor(() => expect(find(SpanKind.SERVER)).toBeDefined(), EVENTUALLY);
     const ours = find(SpanKind.CLIENT);
     expect(ours).toMatchObject({
       name: "infer",
-      attributes: { "xinfer.model": "double" },
+      attributes: {
+        "xinfer.model": "double",
+        "server.address": "127.0.0.1",
+        "server.port": Number(wire.address(server).split(":")[1]),
+        "error.type": ours.status.message,
+      },
       status: { code: SpanStatusCode.ERROR },
     });
     expect([ours.spanContext().traceId, ours.parentSpanContext?.spanId]).toEqual(["a".repeat(32), "b".repeat(16)]);
     expect(find(SpanKind.SERVER).parentSpanContext?.spanId).toBe(ours.spanContext().spanId);
+    for (const { attributes } of [ours, find(SpanKind.SERVER)])
+      expect(attributes["rpc.system.name"] ?? attributes["network.protocol.name"]).toBe(
+        wire.name.slice(0, 4).toLowerCase(),
+      );
+    expect(ours.spanContext().traceState?.serialize()).toBe("a=1");
     expect(Math.abs(ours.startTime[0] - Date.now() / 1000)).toBeLessThan(120);
   });
 });

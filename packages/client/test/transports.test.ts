@@ -6,7 +6,7 @@ import { failureOf, times } from "./support/fakes.js";
 import { accumulator, doubler, row, startPair, startServer, WIRES } from "./support/servers.js";
 
 describe.each(WIRES)("$name", (wire) => {
-  test("E9: 500 calls at once each get their own answer", async () => {
+  test("500 calls at once each get their own answer", async () => {
     const { client } = await startPair(wire, { double: doubler() });
     const responses = await Promise.all(times(500, (n) => client.infer("double", row(n), { id: `r${n}` })));
     expect(responses.map(({ id, outputs }) => [id, outputs["Y"]!.data[0]])).toEqual(
@@ -14,7 +14,7 @@ describe.each(WIRES)("$name", (wire) => {
     );
   });
 
-  test("E10: timeoutMs on a slow model ends in DEADLINE_EXCEEDED, retries included", async () => {
+  test("timeoutMs on a slow model ends in DEADLINE_EXCEEDED, retries included", async () => {
     const retry = { maxAttempts: 100, codes: ["DEADLINE_EXCEEDED", "UNAVAILABLE"] as const };
     const { server, client } = await startPair(wire, { double: doubler() }, { retry });
     server.faults.delay("double", { delayMs: 600_000 });
@@ -23,9 +23,11 @@ describe.each(WIRES)("$name", (wire) => {
     expect((await client.infer("double", row(1))).outputs["Y"]!.data[0]).toBe(2);
   });
 
-  test("P3: after a reused socket is reset, a stateless call succeeds and a sequence step is not replayed", async () => {
+  test("after a reused socket is reset, a stateless call succeeds and a sequence step is not replayed", async () => {
     const { server, client } = await startPair(wire, { double: doubler(), sum: accumulator() });
     await client.infer("sum", row(1), { sequence: { id: 7, start: true } });
+    // On gRPC, sequences have a connection of their own.
+    await client.infer("double", row(1));
     server.faults.dropConnection("double", { times: 1 });
     expect((await client.infer("double", row(4))).outputs["Y"]!.data[0]).toBe(8);
 

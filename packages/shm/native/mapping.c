@@ -27,6 +27,7 @@ typedef struct {
   char owned_key[KEY_CAPACITY];
   /** The handle, each buffer object and each buffer's contents. Used on the owning thread only. */
   size_t references;
+  bool awaits_thread_end;
 } mapping;
 
 static const napi_type_tag MAPPING_TAG = {0x78696e6665722d73, 0x686d2d6d61700001};
@@ -38,9 +39,24 @@ static void close_object(mapping* self) {
   self->descriptor = -1;
 }
 
+static void close_and_blank(mapping* self) {
+  if (self->descriptor < 0) return;
+  // Should this fail, the object stays mapped until the last reference goes, which is as safe.
+  blank_pages(self->start, self->size);
+  close_object(self);
+}
+
+/** A thread that is stopped while it makes a view never drops that view's reference. */
+static void on_thread_end(void* data) {
+  mapping* self = data;
+  self->awaits_thread_end = false;
+  close_and_blank(self);
+}
+
 static void drop_reference(napi_env env, void* data, void* hint) {
   mapping* self = hint ? hint : data;
   if (--self->references > 0) return;
+  if (self->awaits_thread_end) napi_remove_env_cleanup_hook(env, on_thread_end, self);
   close_object(self);
   if (self->guard) guard_stop(self->guard);
   if (self->start) munmap(self->start, self->size);
@@ -75,6 +91,7 @@ static napi_value make_handle(napi_env env, opened_object object, const char* ow
     drop_reference(env, self, NULL);
     return throw_errno(env, failed_call, error);
   }
+  self->awaits_thread_end = napi_add_env_cleanup_hook(env, on_thread_end, self) == napi_ok;
   napi_value handle = wrap_handle(env, &MAPPING_TAG, self, drop_reference);
   if (!handle) return NULL;
   TRY(env, set_number(env, handle, "descriptor", self->descriptor));
@@ -199,10 +216,7 @@ static napi_value is_intact(napi_env env, napi_callback_info info) {
 static napi_value close_mapping(napi_env env, napi_callback_info info) {
   napi_value argument;
   mapping* self = read_mapping(env, info, 1, &argument);
-  if (!self) return NULL;
-  // Should this fail, the object stays mapped until the last reference goes, which is as safe.
-  blank_pages(self->start, self->size);
-  close_object(self);
+  if (self) close_and_blank(self);
   return NULL;
 }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { clockMs, messageOf } from "@x/protocol";
+import { clockMs, messageOf } from "@x/protocol/internal";
 
 /** How long a clean-up call may take, so that closing never hangs on a server that has stopped answering. */
 export const CLEAN_UP_TIMEOUT_MS = 3000;

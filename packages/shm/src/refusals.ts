@@ -1,4 +1,5 @@
-import { codeFromMessage, type InferenceError, toInferenceError } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { codeFromMessage, toInferenceError } from "@x/protocol/internal";
 
 const SWITCHED_OFF = "start the server with --allow-client-shm=true, if it has the shared-memory extension";
 const OUT_OF_SIGHT =

@@ -1,13 +1,5 @@
-import {
-  type Datatype,
-  elementCount,
-  elementSize,
-  formatShape,
-  InferenceError,
-  readByteStrings,
-  type Shape,
-  tensorByteSize,
-} from "@x/protocol";
+import { type Datatype, InferenceError, type Shape, tensorByteSize } from "@x/protocol";
+import { elementCount, elementSize, formatShape, readByteStrings } from "@x/protocol/internal";
 
 /**
  * How much of a range a tensor takes, which a server does not report. `bytes` is the range in place, for walking BYTES;

@@ -104,7 +104,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     expect([outputs.OUT_BYTES!.strings(), seen.shared()[0]]).toEqual([words, ["IN_BYTES", "OUT_BYTES"]]);
   });
 
-  test("M1: two processes with 15 calls at once each get their own results, and close only their own", async () => {
+  test("two processes with 15 calls at once each get their own results, and close only their own", async () => {
     const { addressOf, regions } = await startServer();
     const scripts = [100, 200].map((base) =>
       startScript(`${clientScript(transport, addressOf(transport))}
@@ -131,7 +131,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     }
   });
 
-  test("M2: the slot of a call that ended without an answer is never used again", async () => {
+  test("the slot of a call that ended without an answer is never used again", async () => {
     const { client, seen, state, plusOne } = await setUp();
     await plusOne("fixed", 0);
     const controller = new AbortController();
@@ -172,7 +172,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     expect([second === first, third === second]).toEqual([true, false]);
   });
 
-  test("M3: a refusal sends calls over the network, and is explained once", async () => {
+  test("a server's refusal sends calls over the network, and is explained once", async () => {
     const { addressOf, state } = await startServer({ allowClientShm: false });
     const script = startScript(`${clientScript(transport, addressOf(transport))}
       say([...await Promise.all([call(1), call(2)]), await call(3)].map((data) => data[0]));
@@ -203,7 +203,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     await expect((await setUp({ strict: true })).plusOne("fixed", 1)).rejects.toMatchObject(refusal);
   });
 
-  test("M3: strict mode fails instead, and names the flag", async () => {
+  test("in strict mode, a server's refusal fails the call and names the flag", async () => {
     const disabled = await setUp({ strict: true }, false);
     await expect(disabled.plusOne("fixed", 1)).rejects.toMatchObject(errorLike("UNIMPLEMENTED", /--allow-client-shm/));
     // A server in another container looks for the key and finds nothing.
@@ -222,7 +222,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
   test.each([
     ["unbounded", undefined, [[], [], []]],
     ["bounded by the caller", (_: string, { inputs }: InferRequest) => Number(inputs.SIZE!.data[0]), [[], ["Y"], []]],
-  ])("M4: %s outputs of 1 kB, 8 MB and 1 kB each come from one run", async (_, maxOutputBytes, shared) => {
+  ])("%s outputs of 1 kB, 8 MB and 1 kB each come from one run", async (_, maxOutputBytes, shared) => {
     const { client, seen, regions } = await setUp({ maxPoolBytes: 10 * MB, maxOutputBytes });
     const results = [];
     for (const size of [1000, 8 * MB, 1000]) {
@@ -245,7 +245,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     expect(state.runs).toBe(1);
   });
 
-  test("M4: the pool stays under its cap whatever the sizes, and nothing is left after close", async () => {
+  test("the pool stays under its cap whatever the sizes, and nothing is left after close", async () => {
     const held = new Map<string, number>();
     let peakBytes = 0;
     const { client, seen, plusOne, regions } = await setUp({ maxPoolBytes: MB }, true, {
@@ -269,7 +269,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     expect([await regions(), [...held.keys()].filter(exists)]).toEqual([[], []]);
   });
 
-  test("M4: after SIGKILL the next start removes the dead owner's objects, and only those", async () => {
+  test("after SIGKILL the next start removes the dead owner's objects, and only those", async () => {
     const { addressOf, regions, connect: connectTo } = await startServer();
     const start = () =>
       startScript(`${clientScript(transport, addressOf(transport))} say((await call(1))[0]); await told();`);

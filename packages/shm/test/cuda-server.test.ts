@@ -84,3 +84,34 @@ test("CUDA regions carry inputs and outputs over both transports, and both sides
   await server.exited;
   expect(machine.outstanding()).toEqual({ allocations: 0, contexts: 0, imports: 0 });
 });
+
+test("a CUDA region stays allocated when the link to its server is down, since the server may be alive", async () => {
+  const machine = newMachine();
+  const server = startScript(SERVER, machine);
+  const { http } = await server.next<{ http: string }>();
+  const client = startScript(
+    `import { once } from "node:events";
+    import { connect, createServer } from "node:net";
+    import { HttpClient } from "@x/http";
+    import { CudaRegion } from "@x/shm";
+    const sockets = [];
+    const link = createServer((near) => {
+      const far = connect(${http.split(":")[1]}, "127.0.0.1");
+      sockets.push(near, far);
+      near.pipe(far).pipe(near);
+    });
+    await once(link.listen(0, "127.0.0.1"), "listening");
+    const region = CudaRegion.create({ byteSize: 8 });
+    await region.register(new HttpClient("127.0.0.1:" + link.address().port));
+    link.close();
+    for (const socket of sockets) socket.destroy();
+    await region.close();
+    say("closed");
+    await told();`,
+    machine,
+  );
+  await client.next();
+  expect(machine.outstanding()).toMatchObject({ allocations: 1, imports: 1 });
+  for (const { process } of [server, client]) process.stdin!.end();
+  expect((await client.exited).stderr).toMatch(/keeps its 8 bytes/);
+});

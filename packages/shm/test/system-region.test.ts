@@ -176,7 +176,7 @@ describe.each(TRANSPORTS)("over %s", (transport) => {
     await region.close();
   });
 
-  test("M2: closing a region during a call waits for it", async () => {
+  test("closing a region during a call waits for it", async () => {
     const { client, region, into, state } = await setUp();
     const events: string[] = [];
     const X = await region.write(filled(1));

@@ -1,12 +1,12 @@
-import {
-  type CallContext,
-  type InferenceError,
-  type InferRequest,
-  type InferResponse,
-  type SequenceStep,
-  type SharedMemoryRange,
-  toInferenceError,
+import type {
+  CallContext,
+  InferenceError,
+  InferRequest,
+  InferResponse,
+  SequenceStep,
+  SharedMemoryRange,
 } from "@x/protocol";
+import { clockMs, toInferenceError } from "@x/protocol/internal";
 import type { RetryBudget } from "../options/retry.js";
 import type { Affinity, Balancer } from "../replicas/balancer.js";
 import type { Member, Probe } from "../replicas/member.js";
@@ -47,6 +47,10 @@ export interface Attempt {
 
 const DEFAULT_MAX_ATTEMPTS = 3;
 const MOST_STRIKES = 3;
+/** How often in a row a replica may leave a call untaken while it finishes no other. After that it is not healthy. */
+const MOST_IDLE_RESENDS = 16;
+/** A call with no deadline fails at once when the server asks for a longer wait than this. */
+const LONGEST_RETRY_AFTER_MS = 60_000;
 const SHOWS_MODEL_WORKS = new Set([
   "infer",
   "inferStream",
@@ -76,6 +80,10 @@ export class Attempts implements Affinity {
   /** Replicas that called a working model unknown. They are at fault only if another one serves it. */
   #suspects: Member[] | undefined;
   #waits = 0;
+  /** The latest time that a `Retry-After` has named. It still holds after an attempt on another replica. */
+  #notBeforeMs = 0;
+  #idleResends = 0;
+  #endedAtLastResend = -1;
 
   constructor(routing: Routing, call: Call, operation: CallName, request: AnyRequest, pinned: Member | undefined) {
     this.#routing = routing;
@@ -127,6 +135,7 @@ export class Attempts implements Affinity {
   /** Ends the current attempt, which has worked. */
   succeeded(): void {
     const replica = this.#end(true);
+    if (replica) replica.ended++;
     const { balancer } = this.#routing;
     if (!balancer || !SHOWS_MODEL_WORKS.has(this.#operation)) return;
     balancer.served(this.#request as InferRequest);
@@ -141,6 +150,12 @@ export class Attempts implements Affinity {
     const call = this.#call;
     const error = toInferenceError(thrown);
     const replica = this.#end(!this.#sent || error.delivery === "answered" || error.delivery === "not-run");
+    if (replica && error.untaken && !hasBegun && this.#mayResend(replica)) {
+      call.attempts--;
+      if (this.#idleResends > 1) await sleep(backoffMs(this.#idleResends, 1, 200), call.cancellation);
+      return;
+    }
+    if (replica && error.delivery === "answered") replica.ended++;
     if (replica) (this.#tried ??= []).push(replica);
     if (replica && this.#sent && this.#routing.balancer) this.#judge(replica, call.cancellation.reason ?? error);
     call.cancellation.throwIfCancelled();
@@ -172,6 +187,13 @@ export class Attempts implements Affinity {
     return replica;
   }
 
+  /** Whether a call that `replica` did not take goes out again as the same attempt, whatever the retry options. */
+  #mayResend({ ended }: Member): boolean {
+    this.#idleResends = ended === this.#endedAtLastResend ? this.#idleResends + 1 : 0;
+    this.#endedAtLastResend = ended;
+    return this.#call.mayResend && this.#idleResends < MOST_IDLE_RESENDS;
+  }
+
   /** A replica that hangs, or fails every call, may still pass its probe, so each relapse keeps it aside for longer. */
   #judge(replica: Member, error: InferenceError): void {
     if (blamesReplica(error)) this.#setAside(replica);
@@ -188,13 +210,19 @@ export class Attempts implements Affinity {
 
   /** How long to wait before the next attempt, or nothing if there is to be none. */
   #retryDelayMs(error: InferenceError, replica: Member | undefined): number | undefined {
-    const { attempts, retry } = this.#call;
+    const { attempts, retry, deadlineMs } = this.#call;
     const { balancer, budget } = this.#routing;
     if (attempts >= (retry.maxAttempts ?? Infinity)) return undefined;
+    if (error.retryAfterMs) this.#notBeforeMs = Math.max(this.#notBeforeMs, clockMs() + error.retryAfterMs);
     const untried = this.#candidates.filter((member) => !this.#tried?.includes(member));
 
     const request = this.#request as InferRequest;
-    if (replica && isModelMissing(error) && SHOWS_MODEL_WORKS.has(this.#operation) && balancer?.hasServed(request)) {
+    if (
+      replica &&
+      isModelMissing(error, this.model) &&
+      SHOWS_MODEL_WORKS.has(this.#operation) &&
+      balancer?.hasServed(request)
+    ) {
       (this.#suspects ??= []).push(replica);
       if (untried.length > 0) return 0;
       if (this.#suspects.length >= this.#routing.replicas.members.length) balancer.forget(request);
@@ -211,8 +239,10 @@ export class Attempts implements Affinity {
     if (blamesReplica(error) && untried.some((member) => member.healthy)) return 0;
     // Nor does a first retry after a stale connection: each of those was earned by an earlier call that worked.
     if (error.delivery === "stale-connection" && attempts === 1) return 0;
-    if (!budget.spend()) return undefined;
-    return backoffMs(++this.#waits, retry.initialBackoffMs, retry.maxBackoffMs);
+    const askedMs = this.#notBeforeMs === 0 ? 0 : Math.ceil(this.#notBeforeMs - clockMs());
+    const leftMs = deadlineMs === undefined ? LONGEST_RETRY_AFTER_MS : deadlineMs - clockMs();
+    if ((askedMs > 0 && askedMs > leftMs) || !budget.spend()) return undefined;
+    return Math.max(askedMs, backoffMs(++this.#waits, retry.initialBackoffMs, retry.maxBackoffMs));
   }
 
   /** Whether a call that may have run is to be repeated. */

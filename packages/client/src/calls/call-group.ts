@@ -1,12 +1,12 @@
-import { type Deferred, deferred, InferenceError } from "@x/protocol";
-import type { Call, CallOwner } from "./call.js";
-import { waitAtMost } from "./timing.js";
+import { InferenceError } from "@x/protocol";
+import { type Deferred, deferred, within } from "@x/protocol/internal";
+import type { Call, CallTracker } from "./call.js";
 
 /** How long cancelled calls get to let go of their memory and connections. */
 const UNWIND_MS = 1000;
 
 /** The calls in flight of one client. Those of a replica's client also count for the client that it came from. */
-export class CallGroup implements CallOwner {
+export class CallGroup implements CallTracker {
   readonly #parent: CallGroup | undefined;
   readonly #calls = new Set<Call>();
   #emptied: Deferred<void> | undefined;
@@ -65,7 +65,7 @@ export class CallGroup implements CallOwner {
   async drain(graceMs: number): Promise<void> {
     const { promise } = (this.#emptied ??= deferred());
     for (const call of this.#calls) call.onClosing?.();
-    if (this.#calls.size + this.#waiting > 0) await waitAtMost(promise, graceMs);
+    if (this.#calls.size + this.#waiting > 0) await within(graceMs, promise, () => undefined);
     this.#isDrained = true;
     if (this.#calls.size === 0) return;
     const reason = new InferenceError(
@@ -73,7 +73,7 @@ export class CallGroup implements CallOwner {
       `the client was closed, and the call did not finish in ${graceMs} ms`,
     );
     for (const call of this.#calls) call.cancellation.cancel(reason);
-    await waitAtMost(promise, UNWIND_MS);
+    await within(UNWIND_MS, promise, () => undefined);
   }
 
   #noteIfEmpty(): void {

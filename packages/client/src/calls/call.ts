@@ -1,13 +1,5 @@
-import {
-  type CallContext,
-  Cancellation,
-  clockMs,
-  type Compression,
-  InferenceError,
-  quote,
-  setOwn,
-  type Span,
-} from "@x/protocol";
+import { type CallContext, Cancellation, type Compression, InferenceError, type Span } from "@x/protocol";
+import { clockMs, quote, setOwn } from "@x/protocol/internal";
 import { checkDuration, isKeyed, wrongValue } from "../options/check.js";
 import { checkCompression, type ClientSettings } from "../options/client.js";
 import {
@@ -24,7 +16,7 @@ import { checkSignal, onAbort } from "./signals.js";
 import { startTimer } from "./timing.js";
 
 /** What keeps track of calls in flight. */
-export interface CallOwner {
+export interface CallTracker {
   /** Throws if no more calls are taken. */
   add(call: Call): void;
   delete(call: Call): void;
@@ -46,19 +38,22 @@ export class Call {
   readonly model: string;
   readonly cancellation = new Cancellation();
   readonly retry: RetryPolicy;
+  /** On `clockMs()`. */
+  readonly deadlineMs: number | undefined;
+  /** False for a request on a shared stream, which has given its inputs back by the time that it fails. */
+  mayResend = true;
   /** For messages and events: where the latest attempt went, how many there were, and how the one before failed. */
   address = "";
   attempts = 0;
   lastFailure: InferenceError | undefined;
   /** Called when the client starts to close. */
   onClosing: (() => void) | undefined;
-  readonly #owner: CallOwner;
+  readonly #owner: CallTracker;
   readonly #clientHeaders: CheckedHeaders;
   readonly #ownHeaders: CheckedHeaders;
   readonly #query: CallContext["query"];
   readonly #compression: Compression | undefined;
   readonly #responseCompression: Compression | undefined;
-  readonly #deadlineMs: number | undefined;
   readonly #startMs: number | undefined;
   readonly #span: Span | undefined;
   readonly #propagates: boolean;
@@ -67,7 +62,7 @@ export class Call {
   #finished = false;
 
   /** Checks the options and starts the clock. From here on, `finish` must be called. */
-  constructor(owner: CallOwner, settings: ClientSettings, operation: string, model: string, options: CallSettings) {
+  constructor(owner: CallTracker, settings: ClientSettings, operation: string, model: string, options: CallSettings) {
     const timeoutMs = checkDuration(options.timeoutMs, "timeoutMs") ?? settings.timeoutMs ?? Infinity;
     const signal = checkSignal(options.signal);
     this.operation = operation;
@@ -80,7 +75,11 @@ export class Call {
     const compression = options.compression ?? settings.compression;
     if (compression && COMPRESSIBLE.has(operation)) this.#compression = checkCompression(compression, "compression");
     this.#responseCompression = checkCompression(options.responseCompression, "responseCompression");
-    this.#span = settings.tracer?.startSpan(operation, model ? { model } : undefined, this.#traceparent());
+    this.#span = settings.tracer?.startSpan(operation, model ? { model } : undefined, this.#header("traceparent"), {
+      side: "client",
+      protocol: settings.protocol,
+      tracestate: this.#header("tracestate"),
+    });
     this.#propagates = settings.tracer?.propagates !== false;
     owner.add(this);
 
@@ -88,7 +87,7 @@ export class Call {
     if (CHANNELS.callEnd.hasSubscribers) this.#startMs = clockMs();
     if (signal) this.#stopListening = onAbort(signal, (reason) => this.cancellation.cancel(reason));
     if (timeoutMs === Infinity) return;
-    this.#deadlineMs = clockMs() + timeoutMs;
+    this.deadlineMs = clockMs() + timeoutMs;
     if (timeoutMs === 0) this.expire("did not finish", "timeoutMs", 0);
     else this.#timer = startTimer(() => this.expire("did not finish", "timeoutMs", timeoutMs), timeoutMs);
   }
@@ -130,9 +129,9 @@ export class Call {
     CHANNELS.callEnd.publish({ ...this.describe(), address, attempts, code, durationMs } satisfies CallEndEvent);
   }
 
-  #traceparent(): string | undefined {
+  #header(name: string): string | undefined {
     const from = (headers: CheckedHeaders): string | undefined =>
-      typeof headers === "object" ? headers["traceparent"] : undefined;
+      typeof headers === "object" ? headers[name] : undefined;
     return from(this.#ownHeaders) ?? from(this.#clientHeaders);
   }
 
@@ -140,14 +139,18 @@ export class Call {
     const span = this.#span;
     return {
       cancellation: this.cancellation,
-      deadlineMs: this.#deadlineMs,
-      headers: span && this.#propagates ? { ...headers, traceparent: span.traceparent } : headers,
+      deadlineMs: this.deadlineMs,
+      headers: span && this.#propagates ? { ...headers, ...traceHeaders(span) } : headers,
       query: this.#query,
       compression: this.#compression,
       responseCompression: this.#responseCompression,
       span,
     };
   }
+}
+
+function traceHeaders({ traceparent, tracestate }: Span): HeaderRecord {
+  return tracestate ? { traceparent, tracestate } : { traceparent };
 }
 
 function checkQuery(query: unknown): CallContext["query"] {

@@ -1,4 +1,5 @@
 import type { GenerateRequest, InferRequest, Operation, RequestOf } from "@x/protocol";
+import { nextTurn } from "@x/protocol/internal";
 import type { Interceptor, StreamAttempt, StreamResult, UnaryAttempt, UnaryResult } from "../interceptor.js";
 import { withoutSecrets } from "./secrets.js";
 
@@ -19,7 +20,7 @@ export function unaryChain(interceptors: readonly Interceptor[]): UnarySender {
   // An interceptor that is stuck must not hold a cancelled call. The others get a turn to unwind first.
   return (attempt) =>
     new Promise((resolve, reject) => {
-      const stop = attempt.call.cancellation.onCancel((reason) => setImmediate(reject, reason));
+      const stop = attempt.call.cancellation.onCancel((reason) => nextTurn(() => reject(reason)));
       chain(attempt).finally(stop).then(resolve, reject);
     });
 }

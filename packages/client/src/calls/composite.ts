@@ -1,10 +1,11 @@
-import { type Cancellation, InferenceError, toInferenceError } from "@x/protocol";
+import { type Cancellation, InferenceError } from "@x/protocol";
+import { toInferenceError } from "@x/protocol/internal";
 import type { UnaryCalls } from "../interceptor.js";
 import type { CallSettings } from "./call.js";
 import type { Dispatcher } from "./dispatcher.js";
 
 /** How a composite call makes its parts. They stop with it, and may still start while the client is closing. */
-export interface Nested {
+export interface NestedCall {
   readonly cancellation: Cancellation;
   /** Keeps a failure that was passed over, for the message of a later timeout. */
   noteFailure(error: InferenceError): void;
@@ -30,7 +31,7 @@ export async function runComposite<Result>(
   dispatcher: Dispatcher,
   { operation, model, waits }: Composite,
   options: CallSettings,
-  work: (nested: Nested) => Promise<Result>,
+  work: (nested: NestedCall) => Promise<Result>,
 ): Promise<Result> {
   const call = dispatcher.begin(operation, model, { ...options, timeoutMs: options.timeoutMs ?? Infinity });
   const { cancellation } = call;

@@ -1,12 +1,12 @@
-import { channel } from "node:diagnostics_channel";
 import type { ErrorCode } from "@x/protocol";
+import { eventChannel } from "../platform/index.js";
 
 /** The message of `xinfer:call:start`. No message holds a header, a tensor or a request. */
 export interface CallStartEvent {
   /** Ties together the events of one call. */
   readonly callId: number;
   readonly operation: string;
-  /** Empty for a call that is about no model. */
+  /** Empty for a call that names no model. */
   readonly model: string;
 }
 
@@ -35,10 +35,10 @@ export interface ReplicaEvent {
 
 /** The `node:diagnostics_channel` channels that every client publishes on. */
 export const CHANNELS = {
-  callStart: channel("xinfer:call:start"),
-  callRetry: channel("xinfer:call:retry"),
-  callEnd: channel("xinfer:call:end"),
-  replica: channel("xinfer:replica"),
+  callStart: eventChannel("xinfer:call:start"),
+  callRetry: eventChannel("xinfer:call:retry"),
+  callEnd: eventChannel("xinfer:call:end"),
+  replica: eventChannel("xinfer:replica"),
 };
 
 /** Publishes a change of a replica's standing. */

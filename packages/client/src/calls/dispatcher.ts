@@ -1,4 +1,5 @@
-import { InferenceError, type InferRequest, toInferenceError } from "@x/protocol";
+import { InferenceError, type InferRequest } from "@x/protocol";
+import { toInferenceError, within } from "@x/protocol/internal";
 import type { StreamCalls, UnaryAttempt, UnaryCalls } from "../interceptor.js";
 import type { ClientSettings } from "../options/client.js";
 import type { StreamLimits } from "../options/types.js";
@@ -9,14 +10,13 @@ import type { StreamSink } from "../streams/response-stream.js";
 import { runStream } from "../streams/run-stream.js";
 import { Attempts, type Routing } from "./attempts.js";
 import { CallGroup } from "./call-group.js";
-import { Call, type CallOwner, type CallSettings } from "./call.js";
+import { Call, type CallTracker, type CallSettings } from "./call.js";
 import { streamChain, type StreamSender, unaryChain, type UnarySender } from "./chain.js";
-import { waitAtMost } from "./timing.js";
 
 type Request<Name extends keyof UnaryCalls> = UnaryCalls[Name]["request"];
 type Response<Name extends keyof UnaryCalls> = UnaryCalls[Name]["response"];
 
-const UNTRACKED: CallOwner = { add() {}, delete() {} };
+const UNTRACKED: CallTracker = { add() {}, delete() {} };
 const PROBE = { timeoutMs: 1000, retry: false };
 const CLOSE_HOOK_MS = 5000;
 
@@ -184,8 +184,8 @@ export class Dispatcher {
     const { open } = replicas;
     // A hook that fails or hangs must not keep the connections open.
     const hooks = [...new Set(this.settings.interceptors)].map(async (interceptor) => interceptor.close?.(open));
-    if (hooks.length > 0) await waitAtMost(Promise.allSettled(hooks), CLOSE_HOOK_MS);
-    await waitAtMost(Promise.all(open.map((member) => member.close())), CLOSE_HOOK_MS);
+    if (hooks.length > 0) await within(CLOSE_HOOK_MS, Promise.allSettled(hooks), () => []);
+    await within(CLOSE_HOOK_MS, Promise.allSettled(open.map((member) => member.close())), () => []);
   }
 }
 

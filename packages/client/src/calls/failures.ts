@@ -1,4 +1,5 @@
-import { deliveryOfAnswer, type InferenceError, type InferRequest } from "@x/protocol";
+import type { InferenceError, InferRequest } from "@x/protocol";
+import { refusalIn } from "@x/protocol/internal";
 import type { StreamCalls, UnaryCalls } from "../interceptor.js";
 import { writesInPlace } from "../requests/placement.js";
 
@@ -13,9 +14,6 @@ export type AnyRequest = (UnaryCalls & StreamCalls)[CallName]["request"];
  */
 export type Effect = "read" | "stateless" | "stateful";
 
-// Anchored, since a model's own failure may quote this from a call that it made.
-const MODEL_MISSING = /^(\[request id: [^\]]*\] )?Request for unknown model/;
-
 /** What repeating a call could harm. */
 export function effectOf(operation: CallName, request: AnyRequest): Effect {
   if (operation === "generate" || operation === "generateStream") return "stateless";
@@ -29,16 +27,19 @@ export function effectOf(operation: CallName, request: AnyRequest): Effect {
 
 /** Whether the server turned the call away because it is starting or stopping. */
 export function isDraining(error: InferenceError): boolean {
-  return deliveryOfAnswer(error.code, error.details) === "not-run";
+  return error.code === "UNAVAILABLE" && refusalIn(error.details) === "stopping";
 }
 
-/** Whether the server turned the call away because it does not have the model ready. */
-export function isModelMissing(error: InferenceError): boolean {
-  return (error.code === "NOT_FOUND" || error.code === "UNAVAILABLE") && MODEL_MISSING.test(error.details);
+/** Whether the server turned the call away because it does not have `model` ready. A model may say so of another. */
+export function isModelMissing({ code, details }: InferenceError, model?: string): boolean {
+  if ((code !== "NOT_FOUND" && code !== "UNAVAILABLE") || refusalIn(details) !== "model-missing") return false;
+  const named = /^[^']*'([^']*)'/.exec(details.slice(0, 2048))?.[1];
+  return named === undefined || model === undefined || named.split("::").at(-1) === model.split("::").at(-1);
 }
 
 /** Whether the call is known not to have run, for a reason that may pass. */
 export function wasRefused(error: InferenceError): boolean {
+  if (error.code === "RESOURCE_EXHAUSTED") return error.delivery === "not-run" && refusalIn(error.details) === "busy";
   return error.code === "UNAVAILABLE" && (error.delivery === "not-run" || isDraining(error));
 }
 

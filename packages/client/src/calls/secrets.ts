@@ -1,14 +1,13 @@
-import { inspect } from "node:util";
-import { InferenceError, messageOf } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { decodeUtf8, fromBase64, messageOf } from "@x/protocol/internal";
 import type { HeaderRecord } from "../options/headers.js";
+import { printWhole } from "../platform/index.js";
 
 const HARMLESS = /^(accept.*|content-type|host|user-agent|trace(parent|state)|.*request-id|triton_grpc_error)$/;
 /** Anything shorter would match ordinary words and numbers. */
 const SHORTEST_SECRET = 8;
 const END_OF_EXCERPT = /^(['"]|\.\.\.|$)/;
 const REDACTED = "[redacted]";
-/** All that a logger could print of a cause, such as the bytes of a reply or the trailers of a call. */
-const EVERYTHING = { depth: 8, maxStringLength: null, breakLength: Infinity };
 
 /** An error without the header values that a server, a proxy or a library has quoted in it or in its cause. */
 export function withoutSecrets(error: unknown, headers: HeaderRecord, model: string): unknown {
@@ -17,7 +16,7 @@ export function withoutSecrets(error: unknown, headers: HeaderRecord, model: str
   if (secrets.length === 0) return error;
   const clean = (text: string): string => secrets.reduce((rest, secret) => redact(rest, secret, model), text);
   const details = clean(error.details);
-  const printed = inspect(error.cause, EVERYTHING);
+  const printed = printWhole(error.cause);
   if (clean(printed) === printed) return details === error.details ? error : error.with({ details });
   const { code } = error.cause as { code?: unknown };
   return error.with({ details, cause: Object.assign(new Error(clean(messageOf(error.cause))), { code }) });
@@ -27,12 +26,7 @@ function secretsIn(headers: HeaderRecord): string[] {
   const secrets = Object.entries(headers).flatMap(([name, value]) => {
     if (HARMLESS.test(name)) return [];
     const basic = /^Basic (.+)/.exec(value)?.[1];
-    const password =
-      basic === undefined
-        ? ""
-        : Buffer.from(basic, "base64")
-            .toString()
-            .replace(/^[^:]*:/, "");
+    const password = basic === undefined ? "" : decodeUtf8(fromBase64(basic)).replace(/^[^:]*:/, "");
     // A token is quoted without its scheme, and a cookie without its name, as often as whole.
     return [value, password, ...value.split(/[ ;,]+|=(?=[^=])/)];
   });

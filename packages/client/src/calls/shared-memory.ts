@@ -1,4 +1,5 @@
-import { getOwn, type InferRequest, type InferResponse, mapValues, type SharedMemoryRange } from "@x/protocol";
+import type { InferRequest, InferResponse, SharedMemoryRange } from "@x/protocol";
+import { getOwn, mapValues } from "@x/protocol/internal";
 
 /** The shared memory that a request reads or writes, if there is any. */
 export function rangesOf({ inputs, outputs }: InferRequest): SharedMemoryRange[] | undefined {

@@ -20,7 +20,7 @@ export function abortError(signal: AbortSignal): InferenceError {
     : new InferenceError("CANCELLED", "the call was aborted by its signal", { cause });
 }
 
-/** Calls `listener` when `signal` fires, or at once if it has. Returns its remover. */
+/** Calls `listener` when `signal` fires, or at once if it has. Returns a function that removes the listener. */
 export function onAbort(signal: AbortSignal, listener: Listener): (() => void) | undefined {
   if (signal.aborted) {
     listener(abortError(signal));

@@ -1,4 +1,5 @@
-import { type Cancellation, LONGEST_TIMER_MS } from "@x/protocol";
+import type { Cancellation } from "@x/protocol";
+import { LONGEST_TIMER_MS } from "@x/protocol/internal";
 
 /** `setTimeout`, except that a delay too long for it (24 days) never fires, where Node would fire at once. */
 export function startTimer(fire: () => void, delayMs: number | undefined): NodeJS.Timeout | undefined {
@@ -15,13 +16,4 @@ export function sleep(delayMs: number, cancellation: Cancellation): Promise<void
   let timer: NodeJS.Timeout | undefined;
   const elapsed = new Promise<void>((resolve) => (timer = startTimer(resolve, delayMs)));
   return cancellation.race(elapsed).finally(() => clearTimeout(timer));
-}
-
-/** Waits for `work` to settle either way, but for no longer than `limitMs`. */
-export function waitAtMost(work: Promise<unknown>, limitMs: number): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = startTimer(resolve, limitMs);
-    const done = (): void => resolve(clearTimeout(timer));
-    work.then(done, done);
-  });
 }

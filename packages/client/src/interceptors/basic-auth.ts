@@ -1,4 +1,5 @@
-import { type CallContext, invalidArgument } from "@x/protocol";
+import type { CallContext } from "@x/protocol";
+import { encodeUtf8, invalidArgument, toBase64 } from "@x/protocol/internal";
 import type { Interceptor } from "../interceptor.js";
 
 /** A user name and its password. */
@@ -19,7 +20,7 @@ export function basicAuth(first: string | Credentials, second?: string): Interce
     throw invalidArgument("basicAuth takes a user name and a password, both strings");
   }
   if (username.includes(":")) throw invalidArgument("the user name of basicAuth cannot have a colon");
-  const authorization = `Basic ${Buffer.from(`${username}:${password}`).toString("base64")}`;
+  const authorization = `Basic ${toBase64(encodeUtf8(`${username}:${password}`))}`;
   const sign = <Attempt extends { readonly call: CallContext }>(attempt: Attempt): Attempt => ({
     ...attempt,
     call: { ...attempt.call, headers: { ...attempt.call.headers, authorization } },

@@ -1,4 +1,5 @@
-import { clockMs, formatShape, oneLine, quote, type Tensors, toInferenceError } from "@x/protocol";
+import type { Tensors } from "@x/protocol";
+import { clockMs, formatShape, oneLine, quote, toInferenceError } from "@x/protocol/internal";
 import type { Interceptor, StreamAttempt, UnaryAttempt, UnaryResult } from "../interceptor.js";
 import { checkCallback, checkOptionNames } from "../options/check.js";
 

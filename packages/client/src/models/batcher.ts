@@ -1,15 +1,12 @@
+import { Cancellation, InferenceError, type InferResponse, type Tensors } from "@x/protocol";
 import {
-  Cancellation,
   type Deferred,
   deferred,
-  InferenceError,
-  type InferResponse,
   invalidArgument,
   mapValues,
-  type Tensors,
   toInferenceError,
   totalByteSize,
-} from "@x/protocol";
+} from "@x/protocol/internal";
 import type { Call, CallSettings } from "../calls/call.js";
 import type { Dispatcher } from "../calls/dispatcher.js";
 import { startTimer } from "../calls/timing.js";
@@ -60,7 +57,8 @@ const MAY_BE_ONE_CALLER = new Set(["INVALID_ARGUMENT", "OUT_OF_RANGE", "INTERNAL
 
 /**
  * Merges small concurrent calls into one request. One caller's abort or bad input does not fail the others: when the
- * model refuses a merged request, its halves are sent again until the call at fault is alone.
+ * model rejects a merged request, the batcher splits it in half and resends each half, until it has isolated the call
+ * that caused the error.
  */
 export class Batcher<
   Signature extends ModelSignature = ModelSignature,

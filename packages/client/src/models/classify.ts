@@ -1,4 +1,5 @@
-import { InferenceError, invalidArgument, plainValues, quote, type Tensor } from "@x/protocol";
+import { InferenceError, type Tensor } from "@x/protocol";
+import { invalidArgument, plainValues, quote } from "@x/protocol/internal";
 import { wrongValue } from "../options/check.js";
 import { findTensor } from "./coerce.js";
 import type { ModelDescription, TensorDescription } from "./description.js";
@@ -12,7 +13,7 @@ export interface Classification {
   readonly score: number;
 }
 
-/** What to classify by. */
+/** The options that choose and label the classes. */
 export interface ClassOptions<Name extends string = string> {
   /** The output that holds the scores. Needed only if the model has several. */
   readonly output?: Name | undefined;
@@ -41,7 +42,9 @@ export function scoresOutput(
   if (labels !== undefined && !Array.isArray(labels)) throw wrongValue("labels", "a list of strings", labels);
   if (output === undefined && model.outputs.length !== 1) {
     const names = model.outputs.map(({ name }) => quote(name)).join(", ") || "not listed";
-    throw invalidArgument(`say which output to classify by; the outputs of model ${quote(model.model)} are ${names}`);
+    throw invalidArgument(
+      `set the output option to the output that holds the scores; the outputs of model ${quote(model.model)} are ${names}`,
+    );
   }
   const found = output === undefined ? model.outputs[0] : findTensor(model, "output", output);
   if (found?.datatype === "BYTES") throw invalidArgument(`output ${quote(found.name)} is BYTES, so it holds no scores`);

@@ -1,3 +1,4 @@
+import { type InferenceError, type Shape, Tensor, type Tensors } from "@x/protocol";
 import {
   asTensor,
   buildTensor,
@@ -5,17 +6,13 @@ import {
   elementCount,
   formatShape,
   getOwn,
-  type InferenceError,
   invalidArgument,
   isRecord,
   joinRows,
   quote,
   setOwn,
-  type Shape,
   shapeFits,
-  Tensor,
-  type Tensors,
-} from "@x/protocol";
+} from "@x/protocol/internal";
 import { isKeyed } from "../options/check.js";
 import { checkInputRecord, inputSubject } from "../requests/inference.js";
 import type { ModelDescription, TensorDescription } from "./description.js";

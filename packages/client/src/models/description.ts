@@ -9,7 +9,7 @@ import {
   type ModelOutput,
   type ModelReference,
 } from "@x/protocol";
-import type { Nested } from "../calls/composite.js";
+import type { NestedCall } from "../calls/composite.js";
 import { isModelMissing } from "../calls/failures.js";
 
 /** One input or output of a model. */
@@ -17,7 +17,7 @@ export interface TensorDescription {
   readonly name: string;
   /** Absent for a datatype that this package does not know. */
   readonly datatype: Datatype | undefined;
-  /** As it travels, so with the batch dimension. -1 is any size. */
+  /** The full shape, including the batch dimension. -1 means any size. */
   readonly shape: readonly number[];
   /** Absent when the server does not say. */
   readonly optional?: boolean;
@@ -38,7 +38,7 @@ export interface ModelDescription extends ModelReference {
 const NOT_ABOUT_THE_ROUTE = new Set(["CANCELLED", "DEADLINE_EXCEEDED", "UNAUTHENTICATED", "UNAVAILABLE"]);
 
 /** Describes a model from its config or, on a server without that route, from its metadata. */
-export async function describeModel(nested: Nested, reference: ModelReference): Promise<ModelDescription> {
+export async function describeModel(nested: NestedCall, reference: ModelReference): Promise<ModelDescription> {
   const config = await nested.unary("modelConfig", reference).catch((error: InferenceError) => {
     if (NOT_ABOUT_THE_ROUTE.has(error.code) || isModelMissing(error)) throw error;
   });

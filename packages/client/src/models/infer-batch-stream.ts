@@ -1,4 +1,5 @@
-import { Cancellation, Channel, type InferResponse, toInferenceError } from "@x/protocol";
+import { Cancellation, type InferResponse } from "@x/protocol";
+import { Channel, toInferenceError } from "@x/protocol/internal";
 import type { Call } from "../calls/call.js";
 import { checkIterable } from "../options/check.js";
 import type { StreamSink } from "../streams/response-stream.js";

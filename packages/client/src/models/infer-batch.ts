@@ -1,23 +1,25 @@
-import { buildTensor, type InferResponse, setOwn, type Tensors, toInferenceError, totalByteSize } from "@x/protocol";
-import type { Nested } from "../calls/composite.js";
+import type { InferResponse, Tensors } from "@x/protocol";
+import { buildTensor, setOwn, toInferenceError, totalByteSize } from "@x/protocol/internal";
+import type { NestedCall } from "../calls/composite.js";
 import type { ModelDescription } from "./description.js";
+import type { PaddingOptions } from "./padding.js";
 import { type BatchingOptions, type BatchPlan, checkRows, joinTensors, rowCount, sliceTensors } from "./rows.js";
 
-/** How far `inferBatch` has got. */
+/** The progress of `inferBatch`. */
 export interface BatchProgress {
   readonly completedRows: number;
   readonly totalRows: number;
 }
 
-/** The options of `inferBatch`. `timeoutMs` bounds all of it. */
-export interface InferBatchOptions<Name extends string = string> extends BatchingOptions<Name> {
+/** The options of `inferBatch`. `timeoutMs` limits the whole call, not each request. */
+export interface InferBatchOptions<Name extends string = string> extends BatchingOptions<Name>, PaddingOptions {
   /** Called after each request. */
   readonly onProgress?: ((progress: BatchProgress) => void) | undefined;
 }
 
 /** Splits rows into requests, and joins their results in order. The first failure cancels the other requests. */
 export async function inferRows(
-  nested: Nested,
+  nested: NestedCall,
   model: ModelDescription,
   inputs: Tensors,
   plan: BatchPlan,

@@ -1,16 +1,6 @@
-import { randomInt, randomUUID } from "node:crypto";
-import {
-  getOwn,
-  InferenceError,
-  type InferResponse,
-  invalidArgument,
-  type ModelConfig,
-  quote,
-  type SequenceId,
-  type Tensors,
-  toInferenceError,
-} from "@x/protocol";
-import { type Nested, runComposite } from "../calls/composite.js";
+import { InferenceError, type InferResponse, type ModelConfig, type SequenceId, type Tensors } from "@x/protocol";
+import { getOwn, invalidArgument, quote, toInferenceError } from "@x/protocol/internal";
+import { type NestedCall, runComposite } from "../calls/composite.js";
 import type { Dispatcher } from "../calls/dispatcher.js";
 import { waitUntilReady } from "../calls/wait-until-ready.js";
 import { checkCallback, checkCount, checkFlag, checkOptionNames } from "../options/check.js";
@@ -25,6 +15,7 @@ import { checkBatchSize, checkOutputNames, coerceInputs } from "./coerce.js";
 import { describeModel, type ModelDescription, type TensorDescription } from "./description.js";
 import { streamRows } from "./infer-batch-stream.js";
 import { type InferBatchOptions, inferRows } from "./infer-batch.js";
+import { padInputs, type PaddingOptions } from "./padding.js";
 import { BATCHING_NAMES, type BatchPlan, type ModelInferOptions, planBatches, withFreeRows } from "./rows.js";
 import type { ModelInputs, ModelResponse, ModelSignature, OutputName } from "./signature.js";
 
@@ -42,12 +33,12 @@ export type ClassifyBatchOptions<Name extends string = string> = ClassOptions<Na
 
 const NAMES = {
   open: callOptionNames("version", "waitUntilReady"),
-  infer: namesWithout(OPTION_NAMES.infer, "version"),
+  infer: namesWithout([...OPTION_NAMES.infer, "padding"], "version"),
   inferStream: namesWithout(OPTION_NAMES.inferStream, "version"),
-  inferBatch: new Set([...BATCHING_NAMES, "onProgress"]),
+  inferBatch: new Set([...BATCHING_NAMES, "onProgress", "padding"]),
   batcher: new Set([...BATCHING_NAMES, "maxDelayMs"]),
   classify: namesWithout([...OPTION_NAMES.infer, ...CLASS_NAMES], "version", "outputs"),
-  classifyBatch: namesWithout([...BATCHING_NAMES, "onProgress", ...CLASS_NAMES], "outputs"),
+  classifyBatch: namesWithout([...BATCHING_NAMES, "onProgress", "padding", ...CLASS_NAMES], "outputs"),
 };
 const NOT_CLASSIFIED_BY_SERVERS = new Set<unknown>(["BOOL", "FP16", "BF16"]);
 
@@ -68,10 +59,13 @@ export async function openModel<Signature extends ModelSignature>(
   return new ModelHandle(client, dispatcher, description);
 }
 
-/** A model whose tensors are known. It takes plain values, adds the batch dimension, and finds mistakes locally. */
+/**
+ * A model whose tensors are known. It takes plain values, adds the batch dimension, and validates inputs before sending
+ * them.
+ */
 export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
   readonly name: string;
-  /** Empty for the server's choice. */
+  /** Empty to let the server choose the version. */
   readonly version: string;
   /** 0 for a model that does not batch, or whose server does not say. */
   readonly maxBatchSize: number;
@@ -97,7 +91,10 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
     this.#model = model;
   }
 
-  /** The tensors that `infer` would send, of any number of rows: for inputs that are sent many times, or by reference. */
+  /**
+   * Converts plain values to the tensors that `infer` would send, with no limit on the number of rows. Use it for
+   * inputs that you send many times, or write to shared memory.
+   */
   toTensors(inputs: ModelInputs<Signature>): Tensors {
     return coerceInputs(this.#model, inputs, "request");
   }
@@ -105,11 +102,14 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
   /** Runs the model on one sample or one batch. The outputs keep their batch dimension. */
   async infer<Name extends OutputName<Signature> = OutputName<Signature>>(
     inputs: ModelInputs<Signature>,
-    options: ModelInferOptions<Name> = {},
+    options: ModelInferOptions<Name> & PaddingOptions = {},
   ): Promise<ModelResponse<Signature, Name>> {
     checkOptionNames(options, NAMES.infer, "infer");
     checkOutputNames(this.#model, options.outputs);
-    const response = await this.#client.infer(this.name, this.#coerce(inputs), { ...options, version: this.version });
+    const tensors = this.#coerce(padInputs(this.#model, inputs, options.padding));
+    // The client takes an option that it does not know as long as it is undefined.
+    const sent = { ...options, padding: undefined, version: this.version };
+    const response = await this.#client.infer(this.name, tensors, sent);
     return response as ModelResponse<Signature, Name>;
   }
 
@@ -137,7 +137,9 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
     return response as ModelResponse<Signature, Name>;
   }
 
-  /** `inferBatch` for a source of any length, in flat memory: one response for each sample, in order. */
+  /**
+   * Like `inferBatch`, for a source of any length. Yields one response for each sample, in order, with constant memory.
+   */
   inferBatchStream<Name extends OutputName<Signature> = OutputName<Signature>>(
     samples: AsyncIterable<ModelInputs<Signature>> | Iterable<ModelInputs<Signature>>,
     options: BatcherOptions<Name> = {},
@@ -167,7 +169,7 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
     return new Batcher(this.#dispatcher, this.#model, options);
   }
 
-  /** The best classes of one sample. They are picked here when the server has no classification extension. */
+  /** The best classes of one sample. The client ranks them itself when the server has no classification extension. */
   async classify(
     inputs: ModelInputs<Signature>,
     options: ClassifyOptions<OutputName<Signature>> = {},
@@ -220,15 +222,15 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
   #composite<Result>(
     operation: string,
     options: CallOptions,
-    work: (nested: Nested) => Promise<Result>,
+    work: (nested: NestedCall) => Promise<Result>,
   ): Promise<Result> {
     return runComposite(this.#dispatcher, { operation, model: this.name }, options, work);
   }
 
-  #inferRows(nested: Nested, inputs: unknown, options: InferBatchOptions): Promise<InferResponse> {
+  #inferRows(nested: NestedCall, inputs: unknown, options: InferBatchOptions): Promise<InferResponse> {
     checkCallback(options.onProgress, "onProgress");
     const plan = this.#plan(options);
-    const rows = coerceInputs(withFreeRows(this.#model), inputs, "rows");
+    const rows = coerceInputs(withFreeRows(this.#model), padInputs(this.#model, inputs, options.padding), "rows");
     return inferRows(nested, this.#model, rows, plan, options.onProgress);
   }
 
@@ -236,7 +238,7 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
     operation: string,
     options: ClassOptions & CallOptions,
     isOneRow: boolean,
-    run: (nested: Nested, outputs: ModelInferOptions["outputs"]) => Promise<InferResponse>,
+    run: (nested: NestedCall, outputs: ModelInferOptions["outputs"]) => Promise<InferResponse>,
   ): Promise<Classification[][]> {
     const { name, datatype } = scoresOutput(this.#model, options);
     const topK = checkCount(options.topK ?? 5, "topK");
@@ -250,7 +252,7 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
     });
   }
 
-  async #canClassify(nested: Nested): Promise<boolean> {
+  async #canClassify(nested: NestedCall): Promise<boolean> {
     this.#serverClassifies ??= await nested.unary("serverMetadata", {}).then(
       ({ extensions }) => extensions.includes("classification"),
       (error: InferenceError) => {
@@ -266,6 +268,7 @@ export class ModelHandle<Signature extends ModelSignature = ModelSignature> {
 function sequenceIdFor(config: ModelConfig | undefined): SequenceId | undefined {
   const controls = config?.sequenceBatching?.controlInput.flatMap(({ control }) => control);
   const dataType = controls?.find(({ kind }) => kind === "CONTROL_SEQUENCE_CORRID")?.dataType;
-  if (dataType === "TYPE_STRING") return randomUUID();
-  return dataType === "TYPE_INT32" || dataType === "TYPE_UINT32" ? randomInt(1, 2 ** 31) : undefined;
+  const words = crypto.getRandomValues(new Uint32Array(4));
+  if (dataType === "TYPE_STRING") return words.join("-");
+  return dataType === "TYPE_INT32" || dataType === "TYPE_UINT32" ? words[0]! >>> 1 || 1 : undefined;
 }

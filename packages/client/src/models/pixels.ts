@@ -1,11 +1,5 @@
-import {
-  buildTensor,
-  datatypeOfArray,
-  invalidArgument,
-  isRecord,
-  type NumericDatatype,
-  type Tensor,
-} from "@x/protocol";
+import type { NumericDatatype, Tensor } from "@x/protocol";
+import { buildTensor, datatypeOfArray, invalidArgument, isRecord } from "@x/protocol/internal";
 import { checkChoice, checkCount, checkOptionNames, wrongValue } from "../options/check.js";
 
 interface Size {
@@ -21,7 +15,10 @@ export type RawPixels = { readonly data: Uint8Array | Uint8ClampedArray | Uint16
   | { readonly info: Size }
 );
 
-/** What a model expects of a picture. The first three have no default, since a wrong guess gives no error. */
+/**
+ * What a model expects of a picture. `layout`, `channelOrder` and `scale` have no default, because a wrong one gives
+ * wrong results and no error.
+ */
 export interface PixelOptions<D extends NumericDatatype = "FP32"> {
   /** Channels first or last. With `N`, the tensor has a batch dimension of 1. */
   readonly layout: "CHW" | "HWC" | "NCHW" | "NHWC";
@@ -31,7 +28,7 @@ export interface PixelOptions<D extends NumericDatatype = "FP32"> {
   readonly scale: number;
   /** One number, or one for each channel in `channelOrder`. 0 by default. */
   readonly mean?: number | readonly number[] | undefined;
-  /** As `mean`. 1 by default. */
+  /** One number, or one for each channel in `channelOrder`. 1 by default. */
   readonly std?: number | readonly number[] | undefined;
   /** FP32 by default. */
   readonly datatype?: D | undefined;
@@ -55,7 +52,7 @@ export function pixelsToTensor<D extends NumericDatatype = "FP32">(
   if (!Number.isFinite(scale)) throw wrongValue("scale", "a number, such as 1 / 255", scale);
   const { width, height, channels } = checkSize(pixels);
   if (order === "GRAY" && channels > 2) {
-    throw invalidArgument(`the model takes grey, but the pixels have ${channels} channels; convert them first`);
+    throw invalidArgument(`the model takes greyscale, but the pixels have ${channels} channels; convert them first`);
   }
   const sources = SOURCE_CHANNELS[order].map((channel) => (channels > 2 ? channel : 0));
   const depth = sources.length;

@@ -1,17 +1,5 @@
-import {
-  formatShape,
-  getOwn,
-  InferenceError,
-  type InferRequest,
-  type InferResponse,
-  invalidArgument,
-  joinRows,
-  mapValues,
-  quote,
-  sliceRows,
-  type Tensor,
-  type Tensors,
-} from "@x/protocol";
+import { InferenceError, type InferRequest, type InferResponse, type Tensor, type Tensors } from "@x/protocol";
+import { formatShape, getOwn, invalidArgument, joinRows, mapValues, quote, sliceRows } from "@x/protocol/internal";
 import { checkCount } from "../options/check.js";
 import { OPTION_NAMES } from "../options/names.js";
 import type { InferOptions } from "../options/types.js";
@@ -20,7 +8,7 @@ import { writesInPlace } from "../requests/placement.js";
 import { checkOutputNames } from "./coerce.js";
 import type { ModelDescription } from "./description.js";
 
-/** The options of a request through a model handle, which has its version already. */
+/** The options of a request through a model handle. The version comes from the handle. */
 export type ModelInferOptions<Name extends string = string> = Omit<InferOptions<Name>, "version">;
 
 /** How rows are grouped into requests. The other options apply to every request. */
@@ -65,7 +53,7 @@ export function planBatches(model: ModelDescription, options: BatchingOptions, m
   }
   // Its first dimension could as well be time, and then regrouping would give wrong numbers with no error.
   if (model.config && model.maxBatchSize === 0 && !fixed && options.batchSize === undefined) {
-    throw invalidArgument(`${subject} has max_batch_size 0; if its rows are independent, say so by giving batchSize`);
+    throw invalidArgument(`${subject} has max_batch_size 0; set batchSize, but only if its rows are independent`);
   }
   const limit = fixed ? 1 : model.maxBatchSize;
   const batchSize = checkCount(options.batchSize ?? (limit || 32), "batchSize");

@@ -3,7 +3,7 @@ import type { DataByDatatype, Datatype, InferResponse, Tensor, TensorLike, Tenso
 /** One input or output in a {@link ModelSignature}. */
 export interface TensorSignature {
   readonly datatype: Datatype;
-  /** As the model's metadata has it. For the reader only: shapes are checked at run time. */
+  /** The shape in the model's metadata. It is only documentation: shapes are checked at run time. */
   readonly shape?: readonly number[];
   /** `true` for an input that may be left out. */
   readonly optional?: boolean;

@@ -1,4 +1,5 @@
-import { closestMatch, describeValue, type InferenceError, invalidArgument, isRecord, quote } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { closestMatch, describeValue, invalidArgument, isRecord, quote } from "@x/protocol/internal";
 
 /** Names that people bring from the Python client, which no spelling check would connect with ours. */
 const OTHER_NAMES = new Map([

@@ -1,10 +1,11 @@
-import { type Compression, invalidArgument, type Limits, resolveLimits, type SpanSource } from "@x/protocol";
+import type { Compression, Limits, SpanOrigin, SpanSource } from "@x/protocol";
+import { invalidArgument, resolveLimits } from "@x/protocol/internal";
 import type { Interceptor } from "../interceptor.js";
 import type { TlsOptions } from "../transport.js";
 import { checkChoice, checkDuration, checkOptionNames, isKeyed, wrongValue } from "./check.js";
 import { type CheckedHeaders, checkHeaders } from "./headers.js";
 import { resolveRetry, RetryBudget, type RetryPolicy } from "./retry.js";
-import type { ClientOptions } from "./types.js";
+import type { ClientOptions, ClientTarget } from "./types.js";
 
 /** A client's options, checked and with defaults filled in. */
 export interface ClientSettings {
@@ -18,6 +19,8 @@ export interface ClientSettings {
   readonly compression: Compression | undefined;
   readonly interceptors: readonly Interceptor[];
   readonly tracer: SpanSource | undefined;
+  /** Absent for a transport that was given as it is. */
+  readonly protocol: SpanOrigin["protocol"];
 }
 
 const NAMES: ReadonlySet<string> = new Set([
@@ -35,8 +38,9 @@ const NAMES: ReadonlySet<string> = new Set([
 const TLS_NAMES = new Set(["ca", "cert", "key", "servername", "rejectUnauthorized"] satisfies (keyof TlsOptions)[]);
 const HOOKS = ["unary", "stream", "close"] as const;
 
-/** Checks a client's options. `extraNames` are those that its transport reads. */
-export function resolveClientOptions(options: ClientOptions, extraNames?: readonly string[]): ClientSettings {
+/** Checks a client's options, among which may be some that its target's connector reads. */
+export function resolveClientOptions(options: ClientOptions, target: Partial<ClientTarget> = {}): ClientSettings {
+  const { optionNames: extraNames, connector } = target;
   checkOptionNames(options, extraNames ? new Set([...NAMES, ...extraNames]) : NAMES, "the client");
   const { limits = {}, maxMessageBytes, retry, tracer } = options;
   if (!isKeyed(limits)) throw wrongValue("limits", "an object", limits);
@@ -51,6 +55,7 @@ export function resolveClientOptions(options: ClientOptions, extraNames?: readon
     compression: checkCompression(options.compression, "compression"),
     interceptors: checkInterceptors(options.interceptors ?? []),
     tracer,
+    protocol: connector?.protocol,
   };
 }
 

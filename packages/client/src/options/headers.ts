@@ -1,4 +1,5 @@
-import { InferenceError, invalidArgument, isRecord, messageOf, quote, setOwn } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { invalidArgument, isRecord, messageOf, quote, setOwn } from "@x/protocol/internal";
 
 /** Request headers, which are metadata on gRPC. One whose value is `undefined` is left out. */
 export type HeaderValues =

@@ -1,11 +1,15 @@
-import { type ErrorCode, isErrorCode } from "@x/protocol";
+import type { ErrorCode } from "@x/protocol";
+import { isErrorCode } from "@x/protocol/internal";
 import { checkCount, checkDuration, checkOptionNames, wrongValue } from "./check.js";
 
 /** How a call is retried. */
 export interface RetryOptions {
-  /** The first attempt counts. By default 3, and beyond that any replica that has not yet refused the call. */
+  /**
+   * The most attempts, including the first. By default 3, though a call that did not run then still tries every replica
+   * once.
+   */
   readonly maxAttempts?: number | undefined;
-  /** The longest wait before the first retry, which doubles each time. 50 by default. */
+  /** The backoff before the first retry. It doubles for each retry, and jitter shortens it. 50 by default. */
   readonly initialBackoffMs?: number | undefined;
   /** 2,000 by default. */
   readonly maxBackoffMs?: number | undefined;
@@ -23,7 +27,7 @@ export interface ClientRetryOptions extends RetryOptions {
 export interface RetryBudgetOptions {
   /** Retries earned by each call. 0.1 by default. */
   readonly ratio?: number | undefined;
-  /** Retries that can be saved up, and that a new client starts with. 50 by default. */
+  /** The most retries that the budget holds. A new client starts with a full budget. 50 by default. */
   readonly reserve?: number | undefined;
 }
 

@@ -30,7 +30,7 @@ export interface ClientTarget {
 
 /** The options of every client. */
 export interface ClientOptions {
-  /** Sent with every call. A function is asked before each attempt, so it can hand out a fresh token. */
+  /** Sent with every call. A function is called before each attempt, so it can return a fresh token. */
   readonly headers?: HeaderSource | undefined;
   /** Turns TLS on for addresses without a scheme, and configures it. */
   readonly tls?: boolean | TlsOptions | undefined;
@@ -41,7 +41,7 @@ export interface ClientOptions {
   readonly limits?: LimitOptions | undefined;
   /** `false` turns retries off. */
   readonly retry?: boolean | ClientRetryOptions | undefined;
-  /** How to compress the inference requests that do not say. */
+  /** The default compression of inference requests. */
   readonly compression?: Compression | undefined;
   /** The first is the outermost. */
   readonly interceptors?: readonly Interceptor[] | undefined;
@@ -74,7 +74,7 @@ export interface ModelOptions extends CallOptions {
 
 /** How one output is to be returned. */
 export interface OutputOptions {
-  /** Return the best this many classes, as BYTES of `score:index[:label]`. */
+  /** Return this many of the top classes, as BYTES of `score:index[:label]`. */
   readonly classification?: number | undefined;
   /** An array or tensor to decode into, or shared memory for the server to write to. */
   readonly into?: NumericData | SharedMemoryRange | TensorLike | undefined;
@@ -89,11 +89,11 @@ export interface InferOptions<OutputName extends string = string> extends ModelO
   readonly id?: string | undefined;
   /** The outputs to return. By default, all. */
   readonly outputs?: readonly OutputName[] | { readonly [Name in OutputName]?: OutputOptions } | undefined;
-  /** Handed to the model. A whole number travels as an integer unless it is wrapped in `double()`. */
+  /** Handed to the model. A whole number is sent as an integer unless it is wrapped in `double()`. */
   readonly parameters?: Readonly<Record<string, ParameterValue | undefined>> | undefined;
   /** 1 is the highest. */
   readonly priority?: number | bigint | undefined;
-  /** How long the request may wait in the server's queue, where the model's config allows it to say. */
+  /** How long the request may wait in the server's queue, if the model's config lets requests set that. */
   readonly queueTimeoutMs?: number | undefined;
   /** How to compress the request. `false` overrides the client's setting. */
   readonly compression?: Compression | false | undefined;
@@ -152,12 +152,12 @@ export interface SystemRegionOptions extends CallOptions {
 export interface CudaRegionOptions extends CallOptions {
   /** The 64 bytes of the IPC handle, or their base64. */
   readonly rawHandle: Uint8Array | string;
-  /** As the server numbers its devices. */
+  /** The GPU's index, as the server sees it. */
   readonly deviceId: number;
   readonly byteSize: number;
 }
 
-/** Stands for every region of a kind, whoever registered it. */
+/** Selects every system region or every CUDA region, including those that other clients registered. */
 export interface AllRegions extends CallOptions {
   readonly all: true;
 }

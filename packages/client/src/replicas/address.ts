@@ -1,4 +1,5 @@
-import { type InferenceError, invalidArgument, quote } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { invalidArgument, quote } from "@x/protocol/internal";
 import { wrongValue } from "../options/check.js";
 import type { Connector, Endpoint } from "../transport.js";
 

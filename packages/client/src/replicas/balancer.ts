@@ -1,4 +1,5 @@
-import { InferenceError, type InferRequest, quote, type SequenceStep, type SharedMemoryRange } from "@x/protocol";
+import { InferenceError, type InferRequest, type SequenceStep, type SharedMemoryRange } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
 import type { Member } from "./member.js";
 import type { ReplicaSet } from "./replica-set.js";
 

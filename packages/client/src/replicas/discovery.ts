@@ -1,5 +1,7 @@
+import { lookUp } from "../platform/index.js";
 import type { Endpoint } from "../transport.js";
-import { InferenceError, messageOf, quote } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { messageOf, quote, unrefTimer } from "@x/protocol/internal";
 import { checkCallback, checkCount, checkOptionNames } from "../options/check.js";
 import { resolvedEndpoint } from "./address.js";
 
@@ -56,15 +58,14 @@ export class Discovery {
   #ask(hostname: string): Promise<readonly string[]> {
     let timer: NodeJS.Timeout;
     return new Promise<readonly string[]>((resolve, reject) => {
-      timer = setTimeout(reject, LOOKUP_TIMEOUT_MS, new Error("the resolver did not answer")).unref();
+      timer = unrefTimer(setTimeout(reject, LOOKUP_TIMEOUT_MS, new Error("the resolver did not answer")));
       Promise.resolve(this.#resolver(hostname)).then(resolve, reject);
     }).finally(() => clearTimeout(timer));
   }
 }
 
 async function systemResolver(hostname: string): Promise<string[]> {
-  const { lookup } = await import("node:dns/promises");
-  const answers = await lookup(hostname, { all: true });
+  const answers = await lookUp(hostname);
   // A server with an address of each family is still one server.
   const ipv4 = answers.filter(({ family }) => family === 4);
   return (ipv4.length > 0 ? ipv4 : answers).map(({ address }) => address);

@@ -1,3 +1,4 @@
+import { unrefTimer } from "@x/protocol/internal";
 import { publishReplica } from "../calls/diagnostics.js";
 import { backoffMs } from "../calls/timing.js";
 import type { Replica } from "../interceptor.js";
@@ -17,6 +18,8 @@ export class Member implements Replica {
   readonly endpoint: Endpoint | undefined;
   /** Attempts in flight. */
   busy = 0;
+  /** Attempts that it has taken and that have ended, which shows that it is making progress. */
+  ended = 0;
   /** Attempts in a row that failed in a way that may be this replica's fault. */
   strikes = 0;
   /** The kind of each region that was registered here through this client, by name. */
@@ -74,7 +77,7 @@ export class Member implements Replica {
       else this.#scheduleProbe(probe, round + 1);
     };
     const run = (): void => void probe(this).then(settle, () => settle(false));
-    const timer = setTimeout(run, backoffMs(round, FIRST_PROBE_MS, SLOWEST_PROBE_MS)).unref();
+    const timer = unrefTimer(setTimeout(run, backoffMs(round, FIRST_PROBE_MS, SLOWEST_PROBE_MS)));
     this.#probeTimer = timer;
   }
 

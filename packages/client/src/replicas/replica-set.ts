@@ -1,4 +1,5 @@
-import { clockMs, InferenceError, invalidArgument } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { clockMs, invalidArgument, unrefTimer } from "@x/protocol/internal";
 import { publishReplica } from "../calls/diagnostics.js";
 import { startTimer } from "../calls/timing.js";
 import { wrongValue } from "../options/check.js";
@@ -153,7 +154,7 @@ function refreshLater(set: WeakRef<ReplicaSet>, delayMs: number): NodeJS.Timeout
       ?.refresh()
       .catch(() => undefined);
   };
-  return startTimer(refresh, delayMs)?.unref();
+  return unrefTimer(startTimer(refresh, delayMs));
 }
 
 function distinct(endpoints: readonly Endpoint[]): Endpoint[] {

@@ -1,26 +1,28 @@
+import type {
+  GenerateRequest,
+  InferRequest,
+  ModelReference,
+  NumericData,
+  Parameters,
+  ParameterValue,
+  RequestedOutput,
+  SequenceId,
+  SequenceStep,
+  SharedMemoryRange,
+  Tensors,
+} from "@x/protocol";
 import {
   asTensor,
   checkParameterName,
   checkWellFormed,
   datatypeOfArray,
-  type GenerateRequest,
-  type InferRequest,
   invalidArgument,
   isRecord,
   mapValues,
-  type ModelReference,
-  type NumericData,
-  type Parameters,
-  type ParameterValue,
   quote,
-  type RequestedOutput,
-  type SequenceId,
-  type SequenceStep,
   setOwn,
-  type SharedMemoryRange,
-  type Tensors,
   typeParameter,
-} from "@x/protocol";
+} from "@x/protocol/internal";
 import {
   checkCount,
   checkDuration,
@@ -31,6 +33,7 @@ import {
   wrongValue,
 } from "../options/check.js";
 import type { InferOptions, Inputs, ModelOptions, OutputOptions } from "../options/types.js";
+import { checkGenerateBody } from "./generate-body.js";
 
 const OUTPUT_NAMES = new Set(["classification", "into"]);
 const SEQUENCE_NAMES = new Set(["id", "start", "end"]);
@@ -66,7 +69,7 @@ export function buildInferRequest(model: string, inputs: Inputs, options: InferO
 /** Checks the arguments of a generate call. The model decides what its keys mean. */
 export function buildGenerateRequest(model: string, body: unknown, options: ModelOptions): GenerateRequest {
   if (!isKeyed(body)) throw wrongValue("a generate request", 'an object such as { text_input: "Hi" }', body);
-  return { ...modelReference(model, options), body };
+  return { ...modelReference(model, options), body: checkGenerateBody(body) };
 }
 
 /** A sequence id that both wires can carry. */

@@ -1,16 +1,6 @@
 // Rules for tensors that lie in memory of the caller's choosing, where a clash would give wrong numbers with no error.
-import {
-  elementCount,
-  elementSize,
-  getOwn,
-  type InferRequest,
-  type InferResponse,
-  invalidArgument,
-  type NumericData,
-  quote,
-  type RequestedOutput,
-  type Tensor,
-} from "@x/protocol";
+import type { InferRequest, InferResponse, NumericData, RequestedOutput, Tensor } from "@x/protocol";
+import { elementCount, elementSize, getOwn, invalidArgument, quote } from "@x/protocol/internal";
 
 /** The bytes that an output has taken, of a buffer or of a region by its name. */
 interface Extent {
@@ -55,7 +45,7 @@ export function checkOutputsApart(request: InferRequest, { outputs }: InferRespo
     );
     if (clash) {
       throw invalidArgument(
-        `outputs ${quote(clash.name)} and ${quote(name)} overlap in "into", so one has overwritten the other; give each its own room`,
+        `outputs ${quote(clash.name)} and ${quote(name)} overlap in "into", so one has overwritten the other; give each its own range`,
         { delivery: "answered" },
       );
     }

@@ -1,4 +1,5 @@
-import { type CudaRegionRegistration, invalidArgument, isRecord, type SystemRegionStatus } from "@x/protocol";
+import type { CudaRegionRegistration, SystemRegionStatus } from "@x/protocol";
+import { fromBase64, invalidArgument, isRecord } from "@x/protocol/internal";
 import { checkCount, checkName, checkOptionNames, wrongValue } from "../options/check.js";
 import { callOptionNames, OPTION_NAMES } from "../options/names.js";
 import type { AllRegions, CallOptions, CudaRegionOptions, SystemRegionOptions } from "../options/types.js";
@@ -23,7 +24,7 @@ export function buildSystemRegistration(name: string, options: SystemRegionOptio
 export function buildCudaRegistration(name: string, options: CudaRegionOptions): CudaRegionRegistration {
   checkOptionNames(options, CUDA_NAMES, "registerCudaSharedMemory");
   const given = options.rawHandle;
-  const rawHandle = typeof given === "string" ? new Uint8Array(Buffer.from(given, "base64")) : given;
+  const rawHandle = typeof given === "string" ? fromBase64(given) : given;
   if (!ArrayBuffer.isView(rawHandle)) throw wrongValue("rawHandle", "bytes or base64 text", given);
   if (rawHandle.byteLength !== CUDA_HANDLE_BYTES) {
     throw invalidArgument(

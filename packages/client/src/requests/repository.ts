@@ -1,6 +1,8 @@
-import { invalidArgument, type LoadModelRequest, quote, setOwn } from "@x/protocol";
+import type { LoadModelRequest } from "@x/protocol";
+import { encodeUtf8, invalidArgument, quote, setOwn } from "@x/protocol/internal";
 import { checkName, isKeyed, wrongValue } from "../options/check.js";
 import type { LoadModelOptions } from "../options/types.js";
+import { parseConfigText } from "../platform/index.js";
 
 /** Checks the arguments of `loadModel`. It is a promise only when the config has to be turned into JSON. */
 export function buildLoadRequest(
@@ -17,8 +19,8 @@ export function buildLoadRequest(
   }
   if (typeof config === "string" && config.trimStart().startsWith("{")) return { model, config, files };
   if (typeof config !== "string" && !isKeyed(config)) throw wrongValue("config", "an object or text", config);
-  return import("@x/protocol/config").then(({ modelConfigFromJson, modelConfigToJson, parseModelConfig }) => {
-    const checked = typeof config === "string" ? parseModelConfig(config) : modelConfigFromJson(config);
+  return import("@x/protocol/internal/config").then(async ({ modelConfigFromJson, modelConfigToJson }) => {
+    const checked = typeof config === "string" ? await parseConfigText(config) : modelConfigFromJson(config);
     return { model, config: JSON.stringify(modelConfigToJson(checked, { omitDefaults: true })), files };
   });
 }
@@ -28,7 +30,7 @@ function checkFiles(files: unknown): LoadModelRequest["files"] {
     throw wrongValue("files", 'an object of path to bytes, such as { "1/model.onnx": bytes }', files);
   const checked: Record<string, Uint8Array> = {};
   for (const [path, content] of Object.entries(files)) {
-    const view = typeof content === "string" ? Buffer.from(content) : content;
+    const view = typeof content === "string" ? encodeUtf8(content) : content;
     if (!ArrayBuffer.isView(view)) throw wrongValue(`file ${quote(path)}`, "bytes or text", content);
     // The Python client has its users write the wire's prefix.
     setOwn(checked, path.replace(/^file:/, ""), new Uint8Array(view.buffer, view.byteOffset, view.byteLength));

@@ -1,7 +1,8 @@
-import { type LogSettingValues, setOwn, type TraceSettingValues } from "@x/protocol";
+import type { LogSettingValues, TraceSettingValues } from "@x/protocol";
+import { setOwn } from "@x/protocol/internal";
 import { checkChoice, checkCount, checkFlag, checkOptionNames, isKeyed, wrongValue } from "../options/check.js";
 
-/** What the server traces. `OFF` stands alone. */
+/** What the server traces. `OFF` cannot be combined with another level. */
 export type TraceLevel = "OFF" | "TIMESTAMPS" | "TENSORS";
 
 /** The server's own tracing. Settings of a particular trace mode appear under their names in camelCase. */
@@ -35,7 +36,7 @@ export interface LogSettings {
   logWarning: boolean;
   logError: boolean;
   logVerboseLevel: number;
-  /** `default` or `ISO8601`. */
+  /** `default` or `ISO8601`. xinfer's own server also has `json`. */
   logFormat: string;
   /** Only old versions of Triton let this change. */
   logFile: string;
@@ -86,7 +87,7 @@ export function writeLogSettings(update: LogSettingsUpdate): LogSettingValues {
   return writeSettings(update, LOG_NAMES, "updateLogSettings", (value, name) => {
     if (LOG_FLAGS.has(name)) return checkFlag(value, name);
     if (name === "logVerboseLevel") return checkCount(value, name, 0);
-    return name === "logFormat" ? checkChoice(value, name, ["default", "ISO8601"]) : checkText(value, name);
+    return name === "logFormat" ? checkChoice(value, name, ["default", "ISO8601", "json"]) : checkText(value, name);
   });
 }
 

@@ -1,4 +1,4 @@
-import { isRecord } from "@x/protocol";
+import { isRecord } from "@x/protocol/internal";
 
 /** About how many bytes some inputs hold: close enough for back-pressure, and safe on values not yet checked. */
 export function roughByteSize(inputs: unknown): number {

@@ -1,5 +1,7 @@
-import { Channel, InferenceError, toInferenceError } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { Channel, toInferenceError } from "@x/protocol/internal";
 import { abortError } from "../calls/signals.js";
+import { checkCallback } from "../options/check.js";
 
 /** The writing end of a {@link ResponseStream}. */
 export interface StreamSink<T> {
@@ -9,6 +11,8 @@ export interface StreamSink<T> {
   abort(error: InferenceError): void;
   /** Set by the writer: called when the reader leaves early. */
   onLeave?: (reason: InferenceError) => void;
+  /** Set by the writer: called with each response that it hands over. */
+  onResponse?: () => void;
   /** Set by the writer: once this fires, responses that were read ahead are dropped too. */
   signal?: AbortSignal | undefined;
 }
@@ -32,7 +36,11 @@ export class ResponseStream<T> implements AsyncIterableIterator<T>, AsyncDisposa
   constructor(write: (sink: StreamSink<T>) => Promise<void>, eager = false) {
     const onAbandon = (): void => this.#sink.onLeave?.(new InferenceError("CANCELLED", "the reader left the stream"));
     const channel = (this.#channel = new Channel<T>({ capacity: READ_AHEAD, onAbandon }));
-    this.#sink = { push: (response) => channel.push(response), abort: (error) => channel.abort(error) };
+    const push = (response: T): Promise<void> | undefined => {
+      this.#sink.onResponse?.();
+      return channel.push(response);
+    };
+    this.#sink = { push, abort: (error) => channel.abort(error) };
     this.#write = write;
     if (eager) this.#start();
   }
@@ -60,7 +68,7 @@ export class ResponseStream<T> implements AsyncIterableIterator<T>, AsyncDisposa
 
   /**
    * The same responses as a web stream, which reads only as fast as its reader. Cancelling it cancels the request.
-   * @example new Response(stream.toReadableStream((chunk) => Buffer.from(String(chunk.text_output))));
+   * For the reply of a route handler, use {@link toResponse}.
    */
   toReadableStream(): ReadableStream<T>;
   toReadableStream<Chunk>(map: (response: T) => Chunk): ReadableStream<Chunk>;
@@ -82,6 +90,18 @@ export class ResponseStream<T> implements AsyncIterableIterator<T>, AsyncDisposa
       }
     };
     return new ReadableStream({ pull, cancel }, { highWaterMark: 0 });
+  }
+
+  /**
+   * Turns the stream into a `Response` for a route handler. It waits for the first response, so that an early failure
+   * becomes a status and a JSON `{ error }`. The body is server-sent events of JSON, where a later failure is an
+   * `{ error }` event. With `map`, the body is plain text, and a later failure aborts it. When the reader disconnects,
+   * the request is cancelled.
+   * @example return await client.generateStream("llm", input).toResponse((chunk) => String(chunk.text_output));
+   */
+  async toResponse(map?: (response: T) => string | Uint8Array): Promise<Response> {
+    checkCallback(map, "the argument of toResponse");
+    return (await import("./web-response.js")).toWebResponse(this, map);
   }
 
   #start(): void {

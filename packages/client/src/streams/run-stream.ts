@@ -1,4 +1,5 @@
-import { clockMs, type InferenceError, invalidArgument, toInferenceError } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { clockMs, invalidArgument, nextTurn, toInferenceError } from "@x/protocol/internal";
 import { Attempts, type Routing } from "../calls/attempts.js";
 import type { Call } from "../calls/call.js";
 import type { StreamSender } from "../calls/chain.js";
@@ -35,7 +36,7 @@ export async function runStream<Name extends keyof StreamCalls>(
     sink.abort(reason);
     clearTimeout(timer);
     // An interceptor that is stuck must not hold a cancelled call. The others get a turn to unwind first.
-    setImmediate(() => call.finish(reason));
+    nextTurn(() => call.finish(reason));
   });
   try {
     const firstMs = checkDuration(options.firstResponseTimeoutMs, "firstResponseTimeoutMs");

@@ -1,15 +1,5 @@
-import {
-  ARRAY_TYPES,
-  deferred,
-  elementCount,
-  InferenceError,
-  type InferResponse,
-  mapValues,
-  type SequenceId,
-  Tensor,
-  type TensorLike,
-  toInferenceError,
-} from "@x/protocol";
+import { InferenceError, type InferResponse, type SequenceId, Tensor, type TensorLike } from "@x/protocol";
+import { ARRAY_TYPES, deferred, elementCount, mapValues, toInferenceError } from "@x/protocol/internal";
 import type { CallGroup } from "../calls/call-group.js";
 import { checkSignal, onAbort } from "../calls/signals.js";
 import { startTimer } from "../calls/timing.js";
@@ -18,6 +8,7 @@ import { namesWithout, OPTION_NAMES } from "../options/names.js";
 import type { InferOptions, InferStreamOptions, Inputs } from "../options/types.js";
 import { buildInferRequest, checkSequenceId } from "../requests/inference.js";
 import { ResponseStream } from "./response-stream.js";
+import { StepLine, type StepPlace } from "./step-line.js";
 
 /** What a sequence sends its steps through. */
 export interface StepRunner {
@@ -25,7 +16,7 @@ export interface StepRunner {
   inferStream(model: string, inputs: Inputs, options: InferStreamOptions): ResponseStream<InferResponse>;
 }
 
-/** The options of a sequence. Those of a request apply to each step that does not override them. */
+/** The options of a sequence. Request options given here are defaults for every step. */
 export interface SequenceOptions<StepInputs = Inputs> extends Omit<InferOptions, "id" | "sequence"> {
   /** By default a random integer. */
   readonly id?: SequenceId | undefined;
@@ -39,13 +30,17 @@ export interface StepOptions extends Omit<InferStreamOptions, "sequence" | "vers
   readonly end?: boolean | undefined;
 }
 
+type Send<Result> = (inputs: Inputs, options: InferStreamOptions) => Promise<Result>;
 type Layout = Record<string, Pick<TensorLike, "datatype" | "shape">>;
 
 const SEQUENCE_NAMES = namesWithout([...OPTION_NAMES.infer, "endInputs"], "sequence");
 const STEP_NAMES = namesWithout([...OPTION_NAMES.inferStream, "end"], "sequence", "version");
 const DISPOSE_TIMEOUT_MS = 5000;
 
-/** One stateful sequence. Steps may be started without waiting: each is sent when the one before has finished. */
+/**
+ * One stateful sequence. Steps may be started without waiting: each is sent when the one before has finished. If one of
+ * them is lost, the later steps fail with FAILED_PRECONDITION and are not sent.
+ */
 export class Sequence<StepInputs = Inputs, Response = InferResponse> implements AsyncDisposable {
   readonly id: SequenceId;
   readonly #client: StepRunner;
@@ -54,6 +49,7 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
   readonly #defaults: InferOptions;
   readonly #endInputs: StepInputs | undefined;
   readonly #coerce: (inputs: StepInputs) => Inputs;
+  readonly #line: StepLine;
   /** Settles when every step so far has. */
   #turn: Promise<void> = Promise.resolve();
   /** Whether a step has worked. Until then, each one carries the start flag. */
@@ -73,6 +69,7 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
     checkOptionNames(options, SEQUENCE_NAMES, "sequence");
     const { id, endInputs, ...defaults } = options;
     this.id = id === undefined ? randomId() : checkSequenceId(id);
+    this.#line = new StepLine(this.id);
     this.#client = client;
     this.#calls = calls;
     this.#model = checkName(model, "the model name");
@@ -88,7 +85,9 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
     return (await this.#step(inputs, options, false, send)) as Response;
   }
 
-  /** Runs the next step of a decoupled model. It takes its turn now, so read it to its end or leave it. */
+  /**
+   * Runs the next step of a decoupled model. Later steps wait for this one, so read the stream to its end or cancel it.
+   */
   inferStream(inputs: StepInputs, options: StepOptions = {}): ResponseStream<Response> {
     return new ResponseStream<Response>(async (sink) => {
       let left: InferenceError | undefined;
@@ -109,8 +108,8 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
   }
 
   /**
-   * Ends the sequence with a last step. Without inputs it sends `endInputs` and drops the result, since the protocol has
-   * no end without a request; that does nothing if the sequence never started or has ended.
+   * Ends the sequence with a last step. The protocol can end a sequence only with a request, so `end()` without inputs
+   * sends `endInputs` and discards the result. It does nothing if the sequence never started or has already ended.
    */
   end(): Promise<undefined>;
   end(inputs: StepInputs, options?: StepOptions): Promise<Response>;
@@ -126,7 +125,7 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
   }
 
   async #endUnlessOver(): Promise<void> {
-    await this.#inTurn({}, async () => {
+    await this.#inTurn({}, undefined, async () => {
       const latest = this.#latest;
       const wasEnded = this.#ended;
       this.#ended = true;
@@ -140,11 +139,31 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
     });
   }
 
-  #step<Result>(
+  async #step<Result>(
     inputs: StepInputs,
     options: StepOptions,
     streamed: boolean,
-    send: (inputs: Inputs, options: InferStreamOptions) => Promise<Result>,
+    send: Send<Result>,
+  ): Promise<Result> {
+    const line = this.#line;
+    const place = line.enter(!this.#started && line.isIdle);
+    try {
+      return await this.#queue(place, inputs, options, streamed, send);
+    } catch (error) {
+      line.fail(place, toInferenceError(error));
+      throw error;
+    } finally {
+      line.leave();
+    }
+  }
+
+  /** It is async so that a bad argument fails a moment later, when the steps started with it have their places. */
+  async #queue<Result>(
+    place: StepPlace,
+    inputs: StepInputs,
+    options: StepOptions,
+    streamed: boolean,
+    send: Send<Result>,
   ): Promise<Result> {
     checkOptionNames(options, STEP_NAMES, "a sequence step");
     const { end: isLast, ...own } = options;
@@ -152,9 +171,12 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
     const settings = { ...this.#defaults, ...own };
     const tensors = buildInferRequest(this.#model, this.#coerce(inputs), settings).inputs;
     const layout = mapValues(tensors, ({ datatype, shape }) => ({ datatype, shape }));
-    return this.#inTurn(settings, async (timeoutMs) => {
+    // A loss is noted before the next step gets its turn.
+    const onFailure = (error: InferenceError): void => this.#line.fail(place, error);
+    return this.#inTurn(settings, onFailure, async (timeoutMs) => {
       if (this.#ended)
         throw new InferenceError("FAILED_PRECONDITION", `sequence ${this.id} has ended; start a new one`);
+      this.#line.check(place, "not-run");
       const sequence = { id: this.id, start: !this.#started, end };
       try {
         const result = await send(tensors, { ...settings, timeoutMs, sequence });
@@ -173,6 +195,7 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
   /** Runs `work` after every earlier step, with what is left of `timeoutMs`. A wait can be aborted, or time out. */
   async #inTurn<Result>(
     { signal, timeoutMs }: InferOptions,
+    onFailure: ((error: InferenceError) => void) | undefined,
     work: (timeoutMs: number | undefined) => Promise<Result>,
   ): Promise<Result> {
     checkSignal(signal);
@@ -183,7 +206,12 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
     const startMs = performance.now();
     const turn = deferred();
     const expire = (): void =>
-      turn.reject(new InferenceError("DEADLINE_EXCEEDED", `an earlier step took all of this one's ${timeoutMs} ms`));
+      turn.reject(
+        new InferenceError(
+          "DEADLINE_EXCEEDED",
+          `this step timed out after ${timeoutMs} ms, while waiting for an earlier step`,
+        ),
+      );
     const timer = startTimer(expire, timeoutMs);
     const stopListening = signal && onAbort(signal, turn.reject);
     void before.then(turn.resolve);
@@ -195,6 +223,9 @@ export class Sequence<StepInputs = Inputs, Response = InferResponse> implements 
       return await this.#calls.after(ready, () =>
         work(timeoutMs && Math.max(0, Math.ceil(timeoutMs - (performance.now() - startMs)))),
       );
+    } catch (error) {
+      onFailure?.(toInferenceError(error));
+      throw error;
     } finally {
       done.resolve();
     }

@@ -1,4 +1,5 @@
 import type { SpanFacts } from "@x/protocol";
+import { processId as ownProcessId } from "../platform/index.js";
 
 /** A finished stretch of a traced call. */
 export interface TraceRecord {
@@ -19,7 +20,7 @@ export interface TraceEvent {
   readonly ts: number;
   readonly dur?: number;
   readonly pid: number;
-  /** A lane, not a thread: calls that overlap get one each. */
+  /** A row in the trace viewer, not a real thread. Concurrent calls get separate rows. */
   readonly tid: number;
   readonly args: SpanFacts;
 }
@@ -42,7 +43,7 @@ export function toTraceEvents(records: readonly TraceRecord[]): TraceEvent[] {
     events.push({ name, cat: "xinfer", ph: "X", ts: start, dur: end - start, pid, tid, args: { ...facts, traceId } });
   }
   for (const pid of processes.keys()) {
-    const args = { name: pid === process.pid ? "xinfer" : "xinfer stub" };
+    const args = { name: pid === ownProcessId ? "xinfer" : "xinfer model process" };
     events.push({ name: "process_name", cat: "__metadata", ph: "M", ts: events[0]!.ts, pid, tid: 0, args });
   }
   return events;

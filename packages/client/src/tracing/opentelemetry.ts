@@ -2,6 +2,7 @@ import {
   type Attributes,
   type Context,
   context,
+  createTraceState,
   isSpanContextValid,
   type Span as ApiSpan,
   SpanKind,
@@ -10,7 +11,8 @@ import {
   TraceFlags,
   type Tracer as ApiTracer,
 } from "@opentelemetry/api";
-import { clockMs, type Span, type SpanFacts, type SpanSource } from "@x/protocol";
+import type { Span, SpanFacts, SpanSource } from "@x/protocol";
+import { clockMs, conventionalAttributes } from "@x/protocol/internal";
 import { checkOptionNames } from "../options/check.js";
 import { formatTraceparent, parseTraceparent } from "./traceparent.js";
 
@@ -18,45 +20,57 @@ import { formatTraceparent, parseTraceparent } from "./traceparent.js";
 export interface OpenTelemetryOptions {
   /** By default, one from the global provider. */
   readonly tracer?: ApiTracer | undefined;
-  /** The kind of each call's top span. `SpanKind.CLIENT` by default; give `SpanKind.SERVER` to `serve`. */
+  /** The kind of each call's top span. By default `SpanKind.CLIENT` in a client and `SpanKind.SERVER` in a server. */
   readonly kind?: SpanKind | undefined;
 }
 
 const OPTION_NAMES = new Set(["tracer", "kind"]);
 
 /**
- * Reports each call as an OpenTelemetry span under the active one, and sends its `traceparent` to the server.
+ * Reports each call as an OpenTelemetry span under the active one, and sends its trace context to the server.
  * @example new GrpcClient(address, { tracer: openTelemetry() });
  */
 export function openTelemetry(options: OpenTelemetryOptions = {}): SpanSource {
   checkOptionNames(options, OPTION_NAMES, "openTelemetry");
-  const { tracer = trace.getTracer("xinfer"), kind = SpanKind.CLIENT } = options;
+  const { tracer = trace.getTracer("xinfer"), kind } = options;
   return {
-    startSpan(name, facts, traceparent) {
+    startSpan(name, facts, traceparent, { side, protocol, tracestate } = {}) {
       const epochOffsetMs = Date.now() - clockMs();
-      const settings = { kind, attributes: toAttributes(facts), startTime: epochOffsetMs + clockMs() };
-      const span = tracer.startSpan(name, settings, parentContext(traceparent));
+      const settings = {
+        kind: kind ?? (side === "server" ? SpanKind.SERVER : SpanKind.CLIENT),
+        attributes: toAttributes(facts),
+        startTime: epochOffsetMs + clockMs(),
+      };
+      const span = tracer.startSpan(name, settings, parentContext(traceparent, tracestate));
       // A span that is not sampled still carries its decision to the server. One without an SDK has nothing to carry.
-      return isSpanContextValid(span.spanContext()) ? bridge(tracer, span, epochOffsetMs) : undefined;
+      if (!isSpanContextValid(span.spanContext())) return undefined;
+      return bridge(tracer, span, epochOffsetMs, (outcome) => conventionalAttributes(name, { ...outcome, protocol }));
     },
   };
 }
 
-function parentContext(traceparent: string | undefined): Context {
+function parentContext(traceparent: string | undefined, tracestate: string | undefined): Context {
   const parent = parseTraceparent(traceparent);
   if (!parent) return context.active();
   const { traceId, spanId, sampled } = parent;
   const traceFlags = sampled ? TraceFlags.SAMPLED : TraceFlags.NONE;
-  return trace.setSpanContext(context.active(), { traceId, spanId, traceFlags, isRemote: true });
+  const state = tracestate ? { traceState: createTraceState(tracestate) } : {};
+  return trace.setSpanContext(context.active(), { traceId, spanId, traceFlags, isRemote: true, ...state });
 }
 
-function bridge(tracer: ApiTracer, span: ApiSpan, epochOffsetMs: number): Span {
-  const { traceId, spanId, traceFlags } = span.spanContext();
+function bridge(
+  tracer: ApiTracer,
+  span: ApiSpan,
+  epochOffsetMs: number,
+  describeEnd?: (outcome: { code: string; address: string }) => Attributes,
+): Span {
+  const { traceId, spanId, traceFlags, traceState } = span.spanContext();
   const inside = trace.setSpan(context.active(), span);
   const start = (name: string, startMs: number, attributes: Attributes): ApiSpan =>
     tracer.startSpan(name, { attributes, startTime: epochOffsetMs + startMs }, inside);
   return {
     traceparent: formatTraceparent(traceId, spanId, (traceFlags & TraceFlags.SAMPLED) !== 0),
+    tracestate: traceState?.serialize(),
     child: (name, facts) => bridge(tracer, start(name, clockMs(), toAttributes(facts)), epochOffsetMs),
     record(name, startMs, endMs, facts, processId) {
       if (!span.isRecording()) return;
@@ -65,9 +79,12 @@ function bridge(tracer: ApiTracer, span: ApiSpan, epochOffsetMs: number): Span {
       start(name, startMs, attributes).end(epochOffsetMs + endMs);
     },
     end(facts) {
-      const code = facts?.["error"] ?? facts?.["code"] ?? "OK";
-      span.setAttributes(toAttributes(facts));
-      if (code !== "OK") span.setStatus({ code: SpanStatusCode.ERROR, message: String(code) });
+      const code = String(facts?.["error"] ?? facts?.["code"] ?? "OK");
+      span.setAttributes({
+        ...toAttributes(facts),
+        ...describeEnd?.({ code, address: String(facts?.["address"] ?? "") }),
+      });
+      if (code !== "OK") span.setStatus({ code: SpanStatusCode.ERROR, message: code });
       span.end(epochOffsetMs + clockMs());
     },
   };

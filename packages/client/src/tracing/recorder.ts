@@ -1,4 +1,5 @@
-import { setOwn, type SpanFacts } from "@x/protocol";
+import type { SpanFacts } from "@x/protocol";
+import { decodeUtf8, encodeUtf8, setOwn } from "@x/protocol/internal";
 import type { TraceRecord } from "./chrome-trace.js";
 
 /** A trace: the id that a caller sent, or the number of one that began here. */
@@ -147,7 +148,7 @@ export class Recorder {
     let copy = this.#texts.get(short);
     if (copy === undefined) {
       if (this.#texts.size >= MOST_TEXTS) this.#texts.clear();
-      copy = Buffer.from(short).toString();
+      copy = decodeUtf8(encodeUtf8(short));
       this.#texts.set(copy, copy);
     }
     return copy;

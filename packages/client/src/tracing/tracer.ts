@@ -1,12 +1,14 @@
-import { clockMs, InferenceError, messageOf, type Span, type SpanFacts, type SpanSource } from "@x/protocol";
+import { InferenceError, type Span, type SpanFacts, type SpanSource } from "@x/protocol";
+import { clockMs, messageOf } from "@x/protocol/internal";
 import { checkCount, checkFlag, checkOptionNames, wrongValue } from "../options/check.js";
+import { processId as ownProcessId, writeFile } from "../platform/index.js";
 import { toTraceEvents, type TraceEvent } from "./chrome-trace.js";
 import { Recorder, type TraceKey } from "./recorder.js";
 import { formatTraceparent, parseTraceparent } from "./traceparent.js";
 
 /** The options of a {@link Tracer}. */
 export interface TracerOptions {
-  /** How many events are kept. The oldest make way for new ones. 100,000 by default. */
+  /** How many events are kept. Beyond that, the oldest are dropped. 100,000 by default. */
   readonly maxEvents?: number | undefined;
   /** The share of calls to record, from 0 to 1. Below 1, a caller's `traceparent` decides for its call. 1 by default. */
   readonly sampleRate?: number | undefined;
@@ -15,7 +17,6 @@ export interface TracerOptions {
 }
 
 const OPTION_NAMES = new Set(["maxEvents", "sampleRate", "propagate"]);
-const PROCESS_ID = process.pid;
 
 class RecordedSpan implements Span {
   readonly #recorder: Recorder;
@@ -42,19 +43,19 @@ class RecordedSpan implements Span {
     return new RecordedSpan(this.#recorder, name, this.#trace, facts);
   }
 
-  record(name: string, startMs: number, endMs: number, facts?: SpanFacts, processId = PROCESS_ID): void {
+  record(name: string, startMs: number, endMs: number, facts?: SpanFacts, processId = ownProcessId): void {
     this.#recorder.add(name, this.#trace, startMs, endMs, processId, facts);
   }
 
   end(facts?: SpanFacts): void {
     if (this.#ended) return;
     this.#ended = true;
-    this.#recorder.add(this.#name, this.#trace, this.#startMs, clockMs(), PROCESS_ID, this.#facts, facts);
+    this.#recorder.add(this.#name, this.#trace, this.#startMs, clockMs(), ownProcessId, this.#facts, facts);
   }
 }
 
 /**
- * Records where the time of each call goes, across clients, a server and its stub processes. It keeps numbers and
+ * Records where the time of each call goes, across clients, a server and its model processes. It keeps numbers and
  * short strings only, so switching it on changes no result and no object's lifetime.
  * @example
  * const tracer = new Tracer();
@@ -87,7 +88,7 @@ export class Tracer implements SpanSource {
     this.#propagate ??= true;
   }
 
-  /** How many events have made way for newer ones. */
+  /** How many old events have been dropped because the buffer was full. */
   get droppedEvents(): number {
     return this.#recorder.dropped;
   }
@@ -108,7 +109,6 @@ export class Tracer implements SpanSource {
   /** Writes what has been recorded to a file that Perfetto opens. Recording goes on. */
   async save(path: string | URL): Promise<void> {
     const text = JSON.stringify(this);
-    const { writeFile } = await import("node:fs/promises");
     await writeFile(path, text).catch((cause: unknown) => {
       throw new InferenceError("FAILED_PRECONDITION", `cannot save the trace: ${messageOf(cause)}`, { cause });
     });

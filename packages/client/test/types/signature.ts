@@ -33,3 +33,30 @@ export async function use(client: InferenceClient): Promise<unknown[]> {
   // @ts-expect-error an output that was not asked for
   return [vector, tokens, some.outputs.VECTOR];
 }
+
+interface Llm {
+  name: "llm";
+  inputs: { text_input: { datatype: "BYTES"; shape: [1] }; stream: { datatype: "BOOL"; shape: [1]; optional: true } };
+  outputs: { text_output: { datatype: "BYTES"; shape: [-1] }; count: { datatype: "UINT32"; shape: [1] } };
+}
+
+export async function generate(client: InferenceClient): Promise<unknown[]> {
+  const reply = await client.generate<Llm>("llm", { text_input: "Hi", parameters: { temperature: 0 } });
+  const count: number = reply.count;
+  const texts: (string | string[])[] = [];
+  for await (const chunk of client.generateStream<Llm>("llm", { text_input: ["Hi"], stream: true })) {
+    texts.push(chunk.text_output);
+  }
+  const untyped = await client.generate("any", { anything: 1 });
+
+  // @ts-expect-error another model's name
+  await client.generate<Llm>("ranker", { text_input: "Hi" });
+  // @ts-expect-error a misspelt input
+  client.generateStream<Llm>("llm", { text_input: "Hi", streem: true });
+  // @ts-expect-error a missing input
+  client.generateStream<Llm>("llm", { stream: true });
+  // @ts-expect-error text for a flag
+  await client.generate<Llm>("llm", { text_input: "Hi", stream: "true" });
+  // @ts-expect-error a misspelt output
+  return [count, texts, untyped["anything"], reply.text_ouput];
+}

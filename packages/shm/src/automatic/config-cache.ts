@@ -1,4 +1,5 @@
-import { clockMs, type ModelConfig, type ModelReference } from "@x/protocol";
+import type { ModelConfig, ModelReference } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
 import { isPassing } from "../refusals.js";
 import type { ServerLink } from "./server-link.js";
 

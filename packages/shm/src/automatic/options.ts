@@ -1,6 +1,7 @@
 import { constants } from "node:buffer";
-import { checkFlag, checkOptionNames, wrongValue } from "@x/client";
-import { getOwn, type InferenceError, type InferRequest, LONGEST_TIMER_MS } from "@x/protocol";
+import { checkFlag, checkOptionNames, wrongValue } from "@x/client/internal";
+import type { InferenceError, InferRequest } from "@x/protocol";
+import { getOwn, LONGEST_TIMER_MS } from "@x/protocol/internal";
 import { checkCount, checkMode } from "../memory/checks.js";
 
 /** The most bytes that an output can take: for every output, by output name, or worked out from the request. */
@@ -11,24 +12,26 @@ export type OutputBounds =
 
 /** What {@link sharedMemory} takes. */
 export interface SharedMemoryOptions {
-  /** The cap on all the shared memory held. A call that finds no room goes over the network. 256 MiB by default. */
+  /** The pool's maximum size. While it is full, calls go over the network. 256 MiB by default. */
   readonly maxPoolBytes?: number | undefined;
   /** Smaller tensors stay on the network, where they are cheaper. 64 KiB by default. */
   readonly minTensorBytes?: number | undefined;
-  /** Bounds the outputs whose size the model's config leaves open. An output that passes its bound fails the call. */
+  /** The maximum size of outputs whose shape is variable in the model's config. A larger output fails the call. */
   readonly maxOutputBytes?: OutputBounds | undefined;
   /** How long memory that no call is using is kept. A minute by default. */
   readonly idleTimeoutMs?: number | undefined;
   /** Permission bits. `0o600` by default; `0o660` or `0o666` lets in a server that runs as another user. */
   readonly mode?: number | undefined;
-  /** Fail a call when shared memory cannot be had, instead of sending it over the network. */
+  /** Fail a call when shared memory is unavailable, instead of sending it over the network. */
   readonly strict?: boolean | undefined;
-  /** Told once for each server why its calls go over the network. By default, a process warning. */
+  /**
+   * Called once for each server whose calls fall back to the network, with the reason. By default, a process warning.
+   */
   readonly onFallback?: ((reason: InferenceError) => void) | undefined;
 }
 
 /** The options, checked and with defaults filled in. */
-export interface Settings {
+export interface AutomaticSettings {
   readonly maxPoolBytes: number;
   /** The most that one call can have. */
   readonly maxSlotBytes: number;
@@ -54,7 +57,7 @@ function warn(reason: InferenceError): void {
   process.emitWarning(`falling back to the network: ${reason.details}`, "SharedMemoryWarning");
 }
 
-function toOutputBound(bounds: OutputBounds | undefined): Settings["outputBound"] {
+function toOutputBound(bounds: OutputBounds | undefined): AutomaticSettings["outputBound"] {
   const checked = (bound: number | undefined): number | undefined => {
     if (bound !== undefined) checkCount("maxOutputBytes", bound);
     return bound;
@@ -69,7 +72,7 @@ function toOutputBound(bounds: OutputBounds | undefined): Settings["outputBound"
 }
 
 /** Refuses a name or a value that cannot be meant. */
-export function resolveSettings(options: SharedMemoryOptions): Settings {
+export function resolveSettings(options: SharedMemoryOptions): AutomaticSettings {
   checkOptionNames(options, OPTION_NAMES, "sharedMemory");
   const { maxPoolBytes = 256 * 1024 * 1024, minTensorBytes = 64 * 1024, idleTimeoutMs = 60_000 } = options;
   const { mode = 0o600, strict = false, onFallback = warn } = options;

@@ -1,26 +1,26 @@
 import {
-  elementSize,
   fromConfigDataType,
   type InferRequest,
   type ModelConfig,
   type RequestedOutput,
   tensorByteSize,
 } from "@x/protocol";
-import type { Settings } from "./options.js";
+import { elementSize } from "@x/protocol/internal";
+import type { AutomaticSettings } from "./options.js";
 
 const ALIGNMENT = 64;
 
 /** Where one tensor goes in a slot. For an output, `byteSize` is the room that it has. */
-export interface Place {
+export interface SlotRange {
   readonly name: string;
   readonly offset: number;
   readonly byteSize: number;
 }
 
 /** Which of a request's tensors go through shared memory. */
-export interface Plan {
-  readonly inputs: readonly Place[];
-  readonly outputs: readonly Place[];
+export interface TransferPlan {
+  readonly inputs: readonly SlotRange[];
+  readonly outputs: readonly SlotRange[];
   /** Every output that the request asks for. Naming one means naming all. */
   readonly requested: Readonly<Record<string, RequestedOutput>>;
   readonly byteSize: number;
@@ -48,7 +48,10 @@ export function needsConfig({ outputs }: InferRequest): boolean {
 }
 
 /** The outputs that a request asks for, by name even when it names none. */
-export function requestedOutputs({ outputs }: InferRequest, config: ModelConfig | undefined): Plan["requested"] {
+export function requestedOutputs(
+  { outputs }: InferRequest,
+  config: ModelConfig | undefined,
+): TransferPlan["requested"] {
   return outputs ?? Object.fromEntries((config?.output ?? []).map(({ name }) => [name, {}]));
 }
 
@@ -58,12 +61,12 @@ export function requestedOutputs({ outputs }: InferRequest, config: ModelConfig 
  */
 export function planTransfer(
   request: InferRequest,
-  requested: Plan["requested"],
+  requested: TransferPlan["requested"],
   config: ModelConfig | undefined,
-  settings: Settings,
-): Plan | undefined {
+  settings: AutomaticSettings,
+): TransferPlan | undefined {
   let end = 0;
-  const place = (places: Place[], name: string, byteSize: number | undefined): void => {
+  const place = (places: SlotRange[], name: string, byteSize: number | undefined): void => {
     const offset = Math.ceil(end / ALIGNMENT) * ALIGNMENT;
     if (byteSize === undefined || byteSize < settings.minTensorBytes || offset + byteSize > settings.maxSlotBytes)
       return;
@@ -71,12 +74,12 @@ export function planTransfer(
     end = offset + byteSize;
   };
 
-  const inputs: Place[] = [];
+  const inputs: SlotRange[] = [];
   for (const [name, input] of Object.entries(request.inputs)) {
     if (!input.sharedMemory) place(inputs, name, tensorByteSize(input));
   }
 
-  const outputs: Place[] = [];
+  const outputs: SlotRange[] = [];
   for (const [name, { classification, sharedMemory, into }] of Object.entries(requested)) {
     if (classification || sharedMemory) continue;
     const bound = boundFromConfig(name, request, config) ?? into?.byteLength ?? settings.outputBound(name, request);

@@ -1,5 +1,6 @@
-import { type Cancellation, clockMs } from "@x/protocol";
-import type { Settings } from "./options.js";
+import type { Cancellation } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
+import type { AutomaticSettings } from "./options.js";
 import type { ServerLink } from "./server-link.js";
 import { Slot } from "./slot.js";
 
@@ -21,13 +22,13 @@ const totalBytes = (slots: Iterable<Slot>): number => [...slots].reduce((sum, sl
 
 /** The slots of all servers, under one cap. */
 export class Pool {
-  readonly #settings: Settings;
+  readonly #settings: AutomaticSettings;
   readonly #slots = new Set<Slot>();
   readonly #removals = new Set<Promise<void>>();
   #timer: NodeJS.Timeout | undefined;
   #growthPausedUntilMs = 0;
 
-  constructor(settings: Settings) {
+  constructor(settings: AutomaticSettings) {
     this.#settings = settings;
   }
 

@@ -2,12 +2,12 @@ import type { Replica, UnaryAttempt, UnaryResult } from "@x/client";
 import {
   type CallContext,
   Cancellation,
-  clockMs,
   InferenceError,
   type Operation,
   type RequestOf,
   type ResponseOf,
 } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
 import { CLEAN_UP_TIMEOUT_MS } from "../clean-up.js";
 
 /** The rest of a client's interceptors. */

@@ -1,9 +1,10 @@
 import type { StreamAttempt, StreamResult, UnaryAttempt } from "@x/client";
-import { type CallContext, clockMs, InferenceError, type InferResponse, toInferenceError } from "@x/protocol";
+import { type CallContext, InferenceError, type InferResponse } from "@x/protocol";
+import { clockMs, refusalIn, toInferenceError } from "@x/protocol/internal";
 import { explainRefusal, hasFinished, isPassing } from "../refusals.js";
 import { ConfigCache } from "./config-cache.js";
 import { unregisterLeftovers } from "./leftovers.js";
-import type { Settings } from "./options.js";
+import type { AutomaticSettings } from "./options.js";
 import { needsConfig, planTransfer, requestedOutputs } from "./plan.js";
 import type { Pool } from "./pool.js";
 import type { Next, ServerLink } from "./server-link.js";
@@ -22,14 +23,14 @@ export class ServerSession {
   readonly link: ServerLink;
   readonly configs: ConfigCache;
   readonly #pool: Pool;
-  readonly #settings: Settings;
+  readonly #settings: AutomaticSettings;
   /** Goes up when the server turns out to have lost its regions, as it does in a restart. */
   #generation = 0;
   #pausedUntilMs = 0;
   #hasExplained = false;
   #tidying: Promise<void> | undefined;
 
-  constructor(link: ServerLink, pool: Pool, settings: Settings) {
+  constructor(link: ServerLink, pool: Pool, settings: AutomaticSettings) {
     this.link = link;
     this.configs = new ConfigCache(link);
     this.#pool = pool;
@@ -92,7 +93,8 @@ export class ServerSession {
   /** `losses` is how often the server has not known the slot of this attempt. */
   #mayShare(losses: number): boolean {
     if (losses < 2) return clockMs() >= this.#pausedUntilMs;
-    const cause = "it keeps losing the regions that it has registered; does its address lead to several servers?";
+    const cause =
+      "it keeps losing the regions that it has registered; is its address a load balancer for several servers?";
     this.#pause(new InferenceError("FAILED_PRECONDITION", `${this.link.address} refused shared memory: ${cause}`));
     return false;
   }
@@ -100,7 +102,7 @@ export class ServerSession {
   /** A server looks up a request's regions before it queues the request, so after this failure nothing has run. */
   #wasLost(slot: Slot, thrown: unknown): boolean {
     const { details } = toInferenceError(thrown);
-    if (!/Unable to find (system )?shared memory region/.test(details) || !details.includes(slot.name)) return false;
+    if (refusalIn(details) !== "region-missing" || !details.includes(slot.name)) return false;
     if (slot.generation === this.#generation) this.#generation++;
     this.configs.clear();
     return true;

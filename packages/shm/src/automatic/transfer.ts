@@ -1,22 +1,18 @@
 import {
   type CallContext,
-  getOwn,
   type InferRequest,
   type InferResponse,
-  invalidArgument,
-  quote,
-  setOwn,
   Tensor,
   tensorByteSize,
   tensorFromBytes,
-  writeTensorBytes,
 } from "@x/protocol";
+import { getOwn, invalidArgument, quote, setOwn, writeTensorBytes } from "@x/protocol/internal";
 import { usedBytes } from "../used-bytes.js";
-import type { Plan } from "./plan.js";
+import type { TransferPlan } from "./plan.js";
 import type { Slot } from "./slot.js";
 
 /** Copies the planned inputs into a slot, and gives the request that refers to it. */
-export function loadSlot(request: InferRequest, plan: Plan, slot: Slot, call: CallContext): InferRequest {
+export function loadSlot(request: InferRequest, plan: TransferPlan, slot: Slot, call: CallContext): InferRequest {
   // Once a call has ended, its inputs and its `into` arrays are the caller's again.
   call.cancellation.throwIfCancelled();
   const inputs = { ...request.inputs };
@@ -38,7 +34,7 @@ export function loadSlot(request: InferRequest, plan: Plan, slot: Slot, call: Ca
 }
 
 /** Copies the planned outputs out of a slot, so that the result is the caller's and the slot can be used again. */
-export function unloadSlot(response: InferResponse, plan: Plan, slot: Slot, call: CallContext): InferResponse {
+export function unloadSlot(response: InferResponse, plan: TransferPlan, slot: Slot, call: CallContext): InferResponse {
   call.cancellation.throwIfCancelled();
   if (plan.outputs.length === 0) return response;
   const outputs = { ...response.outputs };

@@ -1,4 +1,4 @@
-import { describeValue, invalidArgument, quote } from "@x/protocol";
+import { describeValue, invalidArgument, quote } from "@x/protocol/internal";
 
 /** The longest name of an object, without its slash. */
 const MAX_KEY_BYTES = process.platform === "darwin" ? 30 : 255;

@@ -1,4 +1,5 @@
-import { InferenceError, invalidArgument } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import type { DeviceHandle } from "../native/bindings.js";
 import { addon } from "../native/load.js";
 import { checkCount, checkRange } from "./checks.js";

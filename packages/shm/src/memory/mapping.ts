@@ -1,5 +1,6 @@
 import { constants } from "node:buffer";
-import { InferenceError, invalidArgument, quote } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { invalidArgument, quote } from "@x/protocol/internal";
 import type { MappingHandle } from "../native/bindings.js";
 import { addon } from "../native/load.js";
 import { checkCount, checkMode, checkRange, normalizeKey } from "./checks.js";

@@ -27,6 +27,12 @@ function whyNotBuilt(): string {
     : "it was not built from source (were install scripts switched off?)";
 }
 
+/** npm 12 runs no install script that has not been approved, and says that the rebuild succeeded all the same. */
+function howToBuild(): string {
+  const command = `node ${JSON.stringify(inPackage("scripts/build-addon.mjs"))} --install`;
+  return `On Linux or macOS, install a C compiler and run \`${command}\` (before npm 12, \`npm rebuild @x/shm\` does the same)`;
+}
+
 function load(): Addon | InferenceError {
   let cause: unknown;
   try {
@@ -38,17 +44,16 @@ function load(): Addon | InferenceError {
       }
     }
     const found = cause instanceof Error ? `does not load (${cause.message.split("\n")[0]})` : "has no prebuild";
-    return missing(`the addon for ${PLATFORM} ${found}, and ${whyNotBuilt()}`, cause);
+    return missing(`the addon for ${PLATFORM} ${found}, and ${whyNotBuilt()}`, cause, howToBuild());
   } catch (error) {
-    return missing("the package's folder cannot be found; a bundler must leave @x/shm external", error);
+    return missing("the package's folder cannot be found", error, "A bundler must leave @x/shm external");
   }
 }
 
-function missing(reason: string, cause: unknown): InferenceError {
+function missing(reason: string, cause: unknown, fix: string): InferenceError {
   return new InferenceError(
     "FAILED_PRECONDITION",
-    `shared memory needs the native addon of @x/shm, but ${reason}. ` +
-      "On Linux or macOS, install a C compiler and run `npm rebuild @x/shm`",
+    `shared memory needs the native addon of @x/shm, but ${reason}. ` + fix,
     { cause },
   );
 }

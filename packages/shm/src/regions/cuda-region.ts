@@ -1,5 +1,5 @@
-import { checkOptionNames } from "@x/client";
-import { quote } from "@x/protocol";
+import { checkOptionNames } from "@x/client/internal";
+import { quote } from "@x/protocol/internal";
 import { becomesTrue } from "../clean-up.js";
 import { DeviceMemory } from "../memory/device-memory.js";
 import { isGeneratedKey } from "../memory/owned-objects.js";
@@ -9,9 +9,9 @@ import type { Departure } from "./registrations.js";
 /** What {@link CudaRegion.create} takes. */
 export interface CreateCudaRegionOptions {
   readonly byteSize: number;
-  /** The device as this process counts them. 0 by default. */
+  /** The GPU's index in this process. 0 by default. */
   readonly deviceId?: number | undefined;
-  /** The same device as the server counts them, if its CUDA_VISIBLE_DEVICES differs. */
+  /** The same GPU's index in the server, if its CUDA_VISIBLE_DEVICES differs. */
   readonly serverDeviceId?: number | undefined;
   /** The name to register under. Unique by default. */
   readonly name?: string | undefined;
@@ -22,9 +22,14 @@ const CREATE_NAMES = new Set<keyof CreateCudaRegionOptions>(["byteSize", "device
 /** Memory that a server may use, kept from the collector: once freed, it would be handed to our next allocation. */
 const held = new Set<DeviceMemory>();
 
-/** Whether a server has let go of a region. One that is still in use stays listed after it has been unregistered. */
-async function hasLetGo(name: string, { server, options, failure }: Departure, unanswered: boolean): Promise<boolean> {
-  if (failure) return failure.code === "UNAVAILABLE" && !unanswered;
+/**
+ * Whether a server has let go of a region. One that is still in use stays listed after it has been unregistered. A
+ * server that cannot be reached may be alive behind a broken link or proxy, so only its own answer counts.
+ */
+async function hasLetGo(name: string, departure: Departure, unanswered: boolean): Promise<boolean> {
+  const { server, options, failure, wasEarlier } = departure;
+  if (failure) return false;
+  if (wasEarlier && !unanswered) return true;
   const isGone = async () => (await server.getCudaSharedMemoryStatus(options)).every((region) => region.name !== name);
   return becomesTrue(isGone).catch(() => false);
 }

@@ -1,18 +1,8 @@
-import { type CallOptions, checkOptionNames, type InferenceClient } from "@x/client";
+import type { CallOptions, InferenceClient } from "@x/client";
+import { checkOptionNames } from "@x/client/internal";
 import {
-  allocateBytes,
-  asTensor,
-  checkDatatype,
   type Datatype,
-  type Deferred,
-  deferred,
-  describeValue,
-  elementCount,
-  elementSize,
   InferenceError,
-  invalidArgument,
-  quote,
-  readByteStrings,
   type Shape,
   type SharedMemoryOwner,
   type SharedMemoryRange,
@@ -21,6 +11,19 @@ import {
   type TensorLike,
   tensorToBytes,
 } from "@x/protocol";
+import {
+  allocateBytes,
+  asTensor,
+  checkDatatype,
+  type Deferred,
+  deferred,
+  describeValue,
+  elementCount,
+  elementSize,
+  invalidArgument,
+  quote,
+  readByteStrings,
+} from "@x/protocol/internal";
 import { checkRange } from "../memory/checks.js";
 import { generateName } from "../memory/owned-objects.js";
 import { usedBytes } from "../used-bytes.js";
@@ -98,7 +101,7 @@ export abstract class Region implements AsyncDisposable {
     await this.#registrations.add(client, options).finally(() => done(true));
   }
 
-  /** Takes the region from a client's servers, or from all that have it. `close()` does this too. */
+  /** Unregisters the region from a client's servers, or from every server that has it. `close()` does this too. */
   unregister(client?: InferenceClient, options: CallOptions = {}): Promise<void> {
     return this.#registrations.remove(client, options);
   }
@@ -110,8 +113,8 @@ export abstract class Region implements AsyncDisposable {
   }
 
   /**
-   * The tensor that lies at `position`, to send by reference. In a system region it is a view to fill in place. BYTES
-   * and CUDA memory have no view, so there its `data` throws: see `write()` and `tensor.read()`.
+   * The tensor at `position`, to send by reference. In a system region it is a view to fill in place. BYTES and CUDA
+   * memory have no view, so there its `data` throws: see `write()` and `tensor.read()`.
    */
   tensor<D extends Datatype>(datatype: D, shape: Shape, position?: Position): Tensor<D> {
     this.#checkOpen();
@@ -128,7 +131,7 @@ export abstract class Region implements AsyncDisposable {
     return this.#tensorAt(range, datatype, shape) as Tensor<D>;
   }
 
-  /** Copies a tensor to `position`, and gives the tensor that now lies there, to send by reference. */
+  /** Copies a tensor to `position`, and returns a tensor that refers to the copy, to send by reference. */
   async write<D extends Datatype>(tensor: TensorLike<D>, position?: Position): Promise<Tensor<D>> {
     const source = asTensor(tensor, "the tensor to write");
     const bytes = tensorToBytes(source);

@@ -1,7 +1,8 @@
 import type { CallOptions, InferenceClient } from "@x/client";
-import { describeValue, type InferenceError, invalidArgument, toInferenceError } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { describeValue, invalidArgument, toInferenceError } from "@x/protocol/internal";
 import { CLEAN_UP_TIMEOUT_MS, unregisterOnceUnused } from "../clean-up.js";
-import { explainRefusal } from "../refusals.js";
+import { explainRefusal, hasFinished } from "../refusals.js";
 
 /** The calls that concern one region, on a client of one server. */
 export interface RegionCalls {
@@ -17,6 +18,8 @@ export interface Departure {
   /** For any further clean-up call. */
   readonly options: CallOptions;
   readonly failure?: InferenceError;
+  /** Whether the region was unregistered there before it was closed. */
+  readonly wasEarlier?: boolean;
 }
 
 interface Registration {
@@ -31,6 +34,8 @@ interface Registration {
 export class Registrations {
   readonly #calls: RegionCalls;
   readonly #byAddress = new Map<string, Registration>();
+  /** Servers that it was taken from. One that is still running a request on it has not let go yet. */
+  readonly #left = new Map<string, Registration>();
 
   constructor(calls: RegionCalls) {
     this.#calls = calls;
@@ -59,20 +64,26 @@ export class Registrations {
   /** Unregisters from every server within a bounded time, and tells `then` what happened at each. */
   async clear(then: (departures: readonly Departure[]) => Promise<void>): Promise<void> {
     const clones: InferenceClient[] = [];
-    const depart = async ({ server, headers }: Registration): Promise<Departure> => {
+    const depart = async ({ server, headers }: Registration, wasEarlier: boolean): Promise<Departure> => {
       const options = { headers, timeoutMs: CLEAN_UP_TIMEOUT_MS, retry: false } as const;
       let client = server;
       try {
         // A server holds the memory until it is told otherwise, even if the client that told it of the region is gone.
         if (server.closed) clones.push((client = server.clone()));
-        await this.#remove(client, options);
-        return { server: client, options };
+        if (!wasEarlier) await this.#remove(client, options);
+        return { server: client, options, wasEarlier };
       } catch (error) {
+        if (wasEarlier) return { server: client, options, wasEarlier };
         return { server: client, options, failure: toInferenceError(error) };
       }
     };
     try {
-      await then(await Promise.all([...this.#byAddress.values()].map(depart)));
+      const earlier = [...this.#left].filter(([address]) => !this.#byAddress.has(address));
+      const departures = [
+        ...earlier.map(([, registration]) => depart(registration, true)),
+        ...[...this.#byAddress.values()].map((registration) => depart(registration, false)),
+      ];
+      await then(await Promise.all(departures));
     } finally {
       await Promise.all(clones.map((clone) => clone.close()));
     }
@@ -86,8 +97,8 @@ export class Registrations {
     } catch (thrown) {
       const error = explainRefusal(thrown, address);
       if (error.code !== "ALREADY_EXISTS" || !(await this.#calls.isSame(server, options, this.has(address)))) {
-        const mayHaveRun = error.delivery === "unknown" || error.delivery === "stale-connection";
-        if (mayHaveRun && !this.has(address)) this.#byAddress.set(address, { server, headers, confirmed: false });
+        if (!hasFinished(error) && !this.has(address))
+          this.#byAddress.set(address, { server, headers, confirmed: false });
         throw error;
       }
     }
@@ -96,6 +107,8 @@ export class Registrations {
 
   async #remove(server: InferenceClient, options: CallOptions): Promise<void> {
     await unregisterOnceUnused(() => this.#calls.unregister(server, options));
+    const registration = this.#byAddress.get(server.address);
+    if (registration) this.#left.set(server.address, registration);
     this.#byAddress.delete(server.address);
   }
 }

@@ -1,5 +1,5 @@
-import { checkOptionNames } from "@x/client";
-import { describeValue, invalidArgument } from "@x/protocol";
+import { checkOptionNames } from "@x/client/internal";
+import { describeValue, invalidArgument } from "@x/protocol/internal";
 import { checkCount, normalizeKey } from "../memory/checks.js";
 import { Mapping } from "../memory/mapping.js";
 import {

@@ -1,7 +1,8 @@
 import type { ClientOptions, InferenceClient } from "@x/client";
 import { GrpcClient } from "@x/grpc";
 import { HttpClient } from "@x/http";
-import { DATATYPES, deferred, tensor } from "@x/protocol";
+import { DATATYPES, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { defineModel, serve, type ServeOptions } from "@x/stub";
 import { onTestFinished } from "vitest";
 
