@@ -1,4 +1,6 @@
-import { type CallContext, type InferenceError, type ServerMetadata, toInferenceError } from "@x/protocol";
+import type { CallContext, InferenceError, ServerMetadata } from "@x/protocol";
+import { toInferenceError } from "@x/protocol/internal";
+import { callsCanWait } from "./platform/index.js";
 
 /** These have the binary extension, and do not list it. */
 const UNLISTED_SUPPORT = /^(kserve|OpenVINO Model Server)$/i;
@@ -29,7 +31,7 @@ export class BinarySupport {
 
   /** The form to use. Calls that arrive together share one question; if it fails, each asks with its own headers and time. */
   async discover(call: CallContext): Promise<TensorForm> {
-    if (this.#asking) await call.cancellation.race(this.#asking.catch(() => undefined));
+    if (this.#asking && callsCanWait) await call.cancellation.race(this.#asking.catch(() => undefined));
     if (this.form) return this.form;
     const asking = this.#ask(call);
     this.#asking = asking;

@@ -1,5 +1,6 @@
 import { type Addresses, type ClientOptions, type Connector, InferenceClient } from "@x/client";
 import { checkHttpOptions, HTTP_OPTION_NAMES, type HttpOptions } from "./options.js";
+import { chooseSender } from "./senders/choose.js";
 import { HttpTransport } from "./transport.js";
 
 /** The options of an {@link HttpClient}. */
@@ -13,13 +14,14 @@ export interface HttpClientOptions extends ClientOptions, HttpOptions {}
  */
 export class HttpClient extends InferenceClient {
   constructor(addresses: Addresses, options: HttpClientOptions = {}) {
+    // The base class refuses options that are not an object.
+    checkHttpOptions(options ?? {});
+    const makeSender = chooseSender(addresses, options ?? {});
     const connector: Connector = {
       protocol: "http",
       defaultPort: 8000,
-      connect: (endpoint, settings) => new HttpTransport(endpoint, settings, options),
+      connect: (endpoint, settings) => new HttpTransport(makeSender(endpoint, settings), endpoint, settings, options),
     };
-    // The base class refuses options that are not an object.
-    checkHttpOptions(options ?? {});
     super({ connector, addresses, optionNames: HTTP_OPTION_NAMES, clientClass: HttpClient }, options);
   }
 }

@@ -6,24 +6,24 @@ import {
   type GenerateResponse,
   InferenceError,
   type Limits,
-  toInferenceError,
 } from "@x/protocol";
+import { toInferenceError } from "@x/protocol/internal";
 import { decodeGenerateResponse, encodeGenerateBody, EVENT_STREAM, routePath } from "@x/protocol/http";
 import { decodeFailure, decodeJsonBody, isSuccess } from "./replies/bodies.js";
 import { EventStream } from "./replies/event-stream.js";
 import { refusalError } from "./replies/refusals.js";
-import type { Sender } from "./sender.js";
+import type { Requester } from "./requester.js";
 
 const STREAM_HEADERS = { accept: EVENT_STREAM, "accept-encoding": "identity" };
 
 /** Triton's two generate routes. They take no compressed requests, so a call's `compression` has no effect here. */
 export class HttpGenerateRoutes implements GenerateRoutes {
-  readonly #sender: Sender;
+  readonly #requester: Requester;
   readonly #address: string;
   readonly #limits: Limits;
 
-  constructor(sender: Sender, address: string, limits: Limits) {
-    this.#sender = sender;
+  constructor(requester: Requester, address: string, limits: Limits) {
+    this.#requester = requester;
     this.#address = address;
     this.#limits = limits;
   }
@@ -31,7 +31,7 @@ export class HttpGenerateRoutes implements GenerateRoutes {
   async generate(request: GenerateRequest, call: CallContext): Promise<GenerateResponse> {
     const context = { address: this.#address, limits: this.#limits, cancellation: call.cancellation };
     const outgoing = { path: routePath("generate", request), body: encodeGenerateBody(request.body) };
-    return await this.#sender.send<GenerateResponse>(outgoing, call, (head) =>
+    return await this.#requester.send<GenerateResponse>(outgoing, call, (head) =>
       isSuccess(head)
         ? decodeJsonBody(head, context, (bytes) => decodeGenerateResponse(bytes, context.limits))
         : decodeFailure(head, context, (reply) => refusalError(reply, "generate", context.address)),
@@ -58,7 +58,7 @@ export class HttpGenerateRoutes implements GenerateRoutes {
     const context = { address: this.#address, limits: this.#limits, cancellation: call.cancellation };
     const path = routePath("generateStream", request);
     const outgoing = { path, body: encodeGenerateBody(request.body), headers: STREAM_HEADERS, isStream: true };
-    await this.#sender.send(outgoing, call, (head, resume) =>
+    await this.#requester.send(outgoing, call, (head, resume) =>
       head.status === 200 && head.contentType?.toLowerCase().startsWith(EVENT_STREAM)
         ? events.decoder(context.limits, resume)
         : decodeFailure(head, context, (reply) => refusalError(reply, "generateStream", context.address)),

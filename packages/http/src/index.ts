@@ -7,4 +7,4 @@ export {
   type RequestBodyOptions,
   type ResponseBodyOptions,
 } from "./offline-bodies.js";
-export type { HttpOptions, KeepAliveOptions, UndiciOptions } from "./options.js";
+export type { Fetch, FetchInit, HttpOptions, KeepAliveOptions, UndiciOptions } from "./options.js";

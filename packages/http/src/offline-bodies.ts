@@ -1,5 +1,7 @@
-import { buildInferRequest, checkFlag, checkOptionNames, type InferOptions, type Inputs } from "@x/client";
-import { Cancellation, type InferResponse, type LimitOptions, resolveLimits } from "@x/protocol";
+import type { InferOptions, Inputs } from "@x/client";
+import { buildInferRequest, checkFlag, checkOptionNames } from "@x/client/internal";
+import { Cancellation, type InferResponse, type LimitOptions } from "@x/protocol";
+import { encodeUtf8, joinBytes, resolveLimits } from "@x/protocol/internal";
 import {
   contentHeaders,
   decompressBody,
@@ -56,12 +58,7 @@ export function generateRequestBody(inputs: Inputs, options: RequestBodyOptions 
     buildInferRequest("model", inputs, options),
     checkFlag(options.binaryData ?? true, "binaryData"),
   );
-  const body = new Uint8Array(encoded.byteSize);
-  let offset = 0;
-  for (const chunk of encoded.chunks) {
-    body.set(chunk, offset);
-    offset += chunk.length;
-  }
+  const body = joinBytes(encoded.chunks);
   const headers: Record<string, string> = {};
   const flat = contentHeaders(encoded);
   for (let index = 0; index < flat.length; index += 2) headers[flat[index]!] = flat[index + 1]!;
@@ -78,7 +75,7 @@ export async function parseResponseBody(
   const encoding = readContentEncoding(options.contentEncoding ?? undefined);
   const jsonByteSize = readJsonSize(options.jsonByteSize?.toString());
   try {
-    const bytes = typeof body === "string" ? Buffer.from(body) : ArrayBuffer.isView(body) ? body : new Uint8Array(body);
+    const bytes = typeof body === "string" ? encodeUtf8(body) : ArrayBuffer.isView(body) ? body : new Uint8Array(body);
     const decoder = inferResponseDecoder(
       { model: "" },
       { jsonByteSize, byteSize: encoding ? undefined : bytes.length },

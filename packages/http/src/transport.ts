@@ -1,8 +1,6 @@
 import type { Endpoint, GenerateRoutes, Transport, TransportSettings } from "@x/client";
 import {
   type CallContext,
-  Channel,
-  clockMs,
   InferenceError,
   type InferRequest,
   type InferResponse,
@@ -11,8 +9,8 @@ import {
   type RequestOf,
   type ResponseOf,
   type ServerMetadata,
-  toInferenceError,
 } from "@x/protocol";
+import { Channel, clockMs, toInferenceError } from "@x/protocol/internal";
 import {
   type AdminOperation,
   compressBody,
@@ -36,7 +34,8 @@ import {
   type ReplyContext,
 } from "./replies/bodies.js";
 import { readHealth, refusalError, refusesBinary } from "./replies/refusals.js";
-import { Sender } from "./sender.js";
+import { Requester } from "./requester.js";
+import type { Sender } from "./senders/sender.js";
 
 const JSON_HINT = "; a server without the binary extension needs binaryData: false";
 
@@ -45,17 +44,17 @@ export class HttpTransport implements Transport {
   readonly address: string;
   readonly generateRoutes: GenerateRoutes;
   readonly #limits: Limits;
-  readonly #sender: Sender;
+  readonly #requester: Requester;
   readonly #binarySupport: BinarySupport;
 
-  constructor(endpoint: Endpoint, settings: TransportSettings, options: HttpOptions) {
+  constructor(sender: Sender, endpoint: Endpoint, settings: TransportSettings, options: HttpOptions) {
     this.address = endpoint.address;
     this.#limits = settings.limits;
-    this.#sender = new Sender(endpoint, settings, options);
+    this.#requester = new Requester(sender, endpoint, settings.limits, options.maxConnections);
     this.#binarySupport = new BinarySupport(options.binaryData ?? "auto", (call) =>
       this.unary("serverMetadata", {}, call),
     );
-    this.generateRoutes = new HttpGenerateRoutes(this.#sender, this.address, this.#limits);
+    this.generateRoutes = new HttpGenerateRoutes(this.#requester, this.address, this.#limits);
   }
 
   async unary<Name extends Operation>(
@@ -80,14 +79,14 @@ export class HttpTransport implements Transport {
   }
 
   close(): Promise<void> {
-    this.#sender.close();
+    this.#requester.close();
     return Promise.resolve();
   }
 
   async #admin(operation: AdminOperation, request: RequestOf<AdminOperation>, call: CallContext): Promise<unknown> {
     const { address } = this;
     const context = this.#context(call);
-    const response = await this.#sender.send<unknown>(encodeAdminRequest(operation, request), call, (head) => {
+    const response = await this.#requester.send<unknown>(encodeAdminRequest(operation, request), call, (head) => {
       if (isHealthOperation(operation))
         return decodeTextBody(head, context, (reply) => readHealth(reply, operation, address));
       return isSuccess(head)
@@ -114,7 +113,7 @@ export class HttpTransport implements Transport {
     let decodeStart = 0;
     span?.record("encode", encodeStart, networkStart, { bytes: body.byteSize });
     try {
-      return await this.#sender.send<InferResponse>(
+      const response = await this.#requester.send<InferResponse | undefined>(
         { path: routePath("infer", request), body, headers },
         call,
         (head) => {
@@ -126,7 +125,7 @@ export class HttpTransport implements Transport {
             );
           }
           return decodeTextBody(head, context, (reply) => {
-            if (form === "unconfirmed" && refusesBinary(reply)) return this.#inferAsJson(request, call);
+            if (form === "unconfirmed" && refusesBinary(reply)) return undefined;
             const error = refusalError(reply, "infer", this.address);
             // A bare 500 is how MLServer meets a binary body.
             const mayWantJson = form !== "json" && reply.status === 500 && error.delivery !== "answered";
@@ -134,6 +133,7 @@ export class HttpTransport implements Transport {
           });
         },
       );
+      if (response) return response;
     } finally {
       if (span) {
         const end = clockMs();
@@ -141,6 +141,7 @@ export class HttpTransport implements Transport {
         if (decodeStart) span.record("decode", decodeStart, end);
       }
     }
+    return await this.#inferAsJson(request, call);
   }
 
   /** For a server whose metadata cannot be had, and which has refused a binary body unread. */

@@ -7,7 +7,7 @@ import { contentHeaders } from "@x/protocol/http";
 import { describe, expect, test } from "vitest";
 import { generateRequestBody, HttpClient, type HttpClientOptions, parseResponseBody, tensor } from "../src/index.js";
 import {
-  connect,
+  connect as connectWith,
   echo,
   echoed,
   failure,
@@ -16,11 +16,16 @@ import {
   rawReply,
   replyBody,
   sameBytes,
+  SENDERS,
   sendJson,
   tcpServer,
 } from "./support.js";
 
-describe("inference", () => {
+const connect = connectWith;
+
+describe.each(SENDERS)("inference on %s", (senderName, sender) => {
+  const connect: typeof connectWith = (address, options) => connectWith(address, { ...sender, ...options });
+
   test("the prefix, the version, the query and the headers all reach the server", async () => {
     const seen: IncomingMessage[] = [];
     const address = await httpServer((request, response) => (seen.push(request), echo(request, response)));
@@ -36,10 +41,10 @@ describe("inference", () => {
         headers: { "x-tenant": "t", "content-type": "application/octet-stream" },
       },
     ]);
-    expect(seen[0]!.headers["accept-encoding"]).toBeUndefined();
+    expect(seen[0]!.headers["accept-encoding"]).toBe(senderName === "fetch" ? "identity" : undefined);
   });
 
-  test("E7: 34 MB each way works by default, and past the limit the error has the size, the limit and the option", async () => {
+  test("34 MB each way works by default, and past the limit the error has the size, the limit and the option", async () => {
     const address = await httpServer(echo);
     const data = randomFillSync(new Uint8Array(34_000_000));
     expect(sameBytes((await connect(address).infer("m", { X: tensor(data) })).outputs["X"]!.data, data)).toBe(true);
@@ -48,7 +53,7 @@ describe("inference", () => {
     );
   });
 
-  test("E9: 500 calls at once each get their own answer, which later replies leave alone", async () => {
+  test("500 calls at once each get their own answer, which later replies leave alone", async () => {
     const client = connect(await httpServer(echo), { maxConnections: 50 });
     const inputs = Array.from({ length: 500 }, (_, index) =>
       new Int32Array(index % 50 === 0 ? 200_000 : 2000).fill(index),
@@ -93,13 +98,38 @@ describe("inference", () => {
     expect([asked, sameBytes(into, data)]).toEqual([[name, name], true]);
   });
 
+  test.each([
+    [429, "2", 2000],
+    [503, "0", 0],
+    [503, "Thu, 01 Jan 1970 00:00:00 GMT", 0],
+    [503, "-5", undefined],
+    [503, "soon 2099", undefined],
+  ])("HTTP %i with Retry-After: %s asks for a wait of %s ms", async (status, header, waitMs) => {
+    for (const body of ['{"error":"later"}', "<html>Busy</html>"]) {
+      const address = await httpServer((_, response) =>
+        response.writeHead(status, { "retry-after": header }).end(body),
+      );
+      expect((await failure(connect(address).infer("m", INPUTS))).retryAfterMs).toBe(waitMs);
+    }
+  });
+
+  test("a Retry-After that is a date asks for the time until then", async () => {
+    const dateMs = Math.ceil(Date.now() / 1000) * 1000 + 3_600_000;
+    const headers = { "retry-after": new Date(dateMs).toUTCString() };
+    const client = connect(await httpServer((_, response) => response.writeHead(503, headers).end()));
+    const mostMs = dateMs - Date.now();
+    const { retryAfterMs } = await failure(client.infer("m", INPUTS));
+    expect(retryAfterMs).toBeLessThanOrEqual(mostMs);
+    expect(retryAfterMs).toBeGreaterThanOrEqual(dateMs - Date.now());
+  });
+
   test("inferStream points to generateStream", async () => {
     const stream = connect(await httpServer(echo)).inferStream("m", INPUTS);
     await expect(stream[Symbol.asyncIterator]().next()).rejects.toThrow(/^UNIMPLEMENTED: .*generateStream/);
   });
 });
 
-describe("E8: a server without the binary extension", () => {
+describe("a server without the binary extension", () => {
   /** Answers `/v2` as told, and a binary body with `refusal` unless that is 200. Gives the log of what came. */
   async function start(metadata: [number, unknown], refusal: [number, unknown], options: HttpClientOptions = {}) {
     const log: string[] = [];
@@ -138,7 +168,7 @@ describe("E8: a server without the binary extension", () => {
   });
 
   test("without metadata, a body that is refused unread is sent again as JSON", async () => {
-    const { client, log } = await start([404, {}], [422, { detail: [{ msg: "not a dict" }] }]);
+    const { client, log } = await start([404, {}], [422, { detail: [{ msg: "not a dict" }] }], { maxConnections: 1 });
     await client.infer("m", INPUTS);
     await client.infer("m", INPUTS);
     expect(log).toEqual(["metadata", "binary", "json", "json"]);
@@ -201,6 +231,7 @@ describe("health and admin calls", () => {
 
 test.each<[HttpClientOptions, string]>([
   [{ binaryData: "yes" as never }, "binaryData"],
+  [{ fetch: "native" as never }, "fetch"],
   [{ maxConnections: 0 }, "maxConnections"],
   [{ keepAlive: { idleTimeout: 5 } as never }, "idleTimeoutMs"],
   [{ undici: 5 as never }, "undici"],

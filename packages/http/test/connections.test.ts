@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import { createServer as createHttpsServer } from "node:https";
 import { createConnection, type Socket } from "node:net";
-import { deferred } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { serve } from "@x/stub";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { selfSigned } from "../../../tools/certificates.js";

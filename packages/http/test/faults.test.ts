@@ -80,7 +80,7 @@ describe("a cut or lying reply", () => {
   });
 });
 
-describe("P3: a reused connection that is reset before the reply", () => {
+describe("a reused connection that is reset before the reply", () => {
   async function start() {
     const used = new WeakSet<Socket>();
     const state = { requests: 0 };

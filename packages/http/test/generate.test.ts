@@ -2,17 +2,13 @@ import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import { text } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
-import { deferred } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { describe, expect, test } from "vitest";
 import { double, type HttpClientOptions } from "../src/index.js";
-import { connect, httpServer, sendJson } from "./support.js";
+import { connect, httpServer, SENDERS, sendJson } from "./support.js";
 
 const EVENTS = { "content-type": "text/event-stream; charset=utf-8" };
 const FIRST = 'data: {"text_output":"a"}\n\n';
-
-async function stream(write: (response: ServerResponse) => unknown, options?: HttpClientOptions) {
-  return connect(await httpServer((_, response) => write(response)), options).generateStream("m", {});
-}
 
 /** What the loop saw, and then its error's message if it threw. */
 async function drain(replies: AsyncIterable<Record<string, unknown>>): Promise<unknown[]> {
@@ -47,7 +43,12 @@ describe("generate", () => {
   });
 });
 
-describe("generateStream", () => {
+describe.each(SENDERS)("generateStream on %s", (_, sender) => {
+  async function stream(write: (response: ServerResponse) => unknown, options?: HttpClientOptions) {
+    const address = await httpServer((_, response) => write(response));
+    return connect(address, { ...sender, ...options }).generateStream("m", {});
+  }
+
   test.each(["\n", "\r\n", "\r"])("reads events that arrive a byte at a time, with %j line ends", async (end) => {
     const replies = await stream(async (response) => {
       response.writeHead(200, EVENTS);
@@ -71,14 +72,14 @@ describe("generateStream", () => {
     ["da", /^UNAVAILABLE: .*cut short/],
     [`data: "${"x".repeat(2000)}"\n\n`, /^RESOURCE_EXHAUSTED: .*maxEventBytes/],
     [`data: "${"x".repeat(2000)}`, /^RESOURCE_EXHAUSTED: .*maxEventBytes/],
-  ])("S4: bad ending %# makes the loop throw, after what came before", async (rest, message) => {
+  ])("bad ending %# makes the loop throw, after what came before", async (rest, message) => {
     const replies = await stream((response) => response.writeHead(200, EVENTS).end(FIRST + rest), {
       limits: { maxEventBytes: 1000 },
     });
     expect(await drain(replies)).toEqual(["a", expect.stringMatching(message)]);
   });
 
-  test("S4: a connection cut between events makes the loop throw", async () => {
+  test("a connection cut between events makes the loop throw", async () => {
     const replies = await stream((response) =>
       response.writeHead(200, EVENTS).write(FIRST, () => response.socket!.end()),
     );
@@ -94,7 +95,7 @@ describe("generateStream", () => {
     ).toEqual(["UNAVAILABLE: busy"]);
   });
 
-  test("S2: leaving the loop closes the connection", async () => {
+  test("leaving the loop closes the connection", async () => {
     const closed = deferred();
     const replies = await stream((response) =>
       response.on("close", closed.resolve).writeHead(200, EVENTS).write(FIRST),

@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import type { Socket } from "node:net";
-import { deferred } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { tensor } from "../src/index.js";
 import { connect, failure, httpServer, rawReply, replyBody, sameBytes, send, tcpServer, WAIT } from "./support.js";

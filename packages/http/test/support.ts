@@ -17,6 +17,12 @@ import { HttpClient, type HttpClientOptions, tensor } from "../src/index.js";
 export const WAIT = { timeout: 30_000 };
 export const INPUTS = { X: tensor(Float32Array.of(1.5, -2)) };
 
+/** The options that choose each sender. */
+export const SENDERS: [string, HttpClientOptions][] = [
+  ["undici", {}],
+  ["fetch", { fetch }],
+];
+
 export type Handler = (request: IncomingMessage, response: ServerResponse) => unknown;
 
 /** Puts a server on loopback until the test ends, and gives its address. */

@@ -1,4 +1,5 @@
-import { type Cancellation, checkLimit, type InferenceError, type Limits } from "@x/protocol";
+import type { Cancellation, InferenceError, Limits } from "@x/protocol";
+import { checkLimit, decodeUtf8, joinBytes } from "@x/protocol/internal";
 import {
   type BodyDecoder,
   decodeError,
@@ -7,8 +8,8 @@ import {
   GatheringDecoder,
   readContentEncoding,
 } from "@x/protocol/http";
-import type { ReplyDecoder } from "../connection/exchange.js";
-import type { ReplyHead } from "../connection/reply-head.js";
+import type { ReplyDecoder } from "../senders/sender.js";
+import type { ReplyHead } from "./head.js";
 
 /** Room for a long traceback. The rest of a larger error page is not read. */
 const ERROR_BYTES = 1024 * 1024;
@@ -62,15 +63,15 @@ export function decodeTextBody<Result>(
   context: ReplyContext,
   decide: (reply: ErrorReply) => Result | Promise<Result>,
 ): ReplyDecoder<Result> {
-  const chunks: Buffer[] = [];
+  const chunks: Uint8Array[] = [];
   let byteSize = 0;
   const reply = (): ErrorReply => {
-    const { status, errorCode: code, location } = head;
-    return { status, code, location, text: Buffer.concat(chunks).toString() };
+    const { status, errorCode: code, location, retryAfter } = head;
+    return { status, code, location, retryAfter, text: decodeUtf8(joinBytes(chunks)) };
   };
   const text: BodyDecoder<Result | Promise<Result>> = {
     push(chunk) {
-      chunks.push(Buffer.from(chunk));
+      chunks.push(new Uint8Array(chunk));
       if ((byteSize += chunk.length) > ERROR_BYTES) throw decodeError(reply(), context.address);
     },
     end: () => decide(reply()),

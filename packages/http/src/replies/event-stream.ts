@@ -1,15 +1,8 @@
-import {
-  Channel,
-  checkLimit,
-  type GenerateResponse,
-  InferenceError,
-  invalidArgument,
-  limitError,
-  type Limits,
-} from "@x/protocol";
+import { type GenerateResponse, InferenceError, type Limits } from "@x/protocol";
+import { allocatePooled, Channel, checkLimit, invalidArgument, limitError, textView } from "@x/protocol/internal";
 import { decodeGenerateResponse } from "@x/protocol/http";
 import { createParser } from "eventsource-parser";
-import type { ReplyDecoder } from "../connection/exchange.js";
+import type { ReplyDecoder } from "../senders/sender.js";
 
 /** Above what a paused socket holds, so that each resume uses up what has piled up there. */
 const UNREAD_BYTES = 1024 * 1024;
@@ -42,7 +35,7 @@ export class EventStream extends Channel<GenerateResponse> {
       onEvent: ({ data }) => {
         refuseIfOver();
         checkLimit(limits, "maxEventBytes", data.length, "an event is");
-        void this.push(decodeGenerateResponse(Buffer.from(data, "latin1"), limits), data.length + FRAMING_BYTES);
+        void this.push(decodeGenerateResponse(fromLatin1(data), limits), data.length + FRAMING_BYTES);
       },
       onError: (cause) => {
         refuseIfOver();
@@ -54,7 +47,7 @@ export class EventStream extends Channel<GenerateResponse> {
       isFull: false,
       push: (chunk: Uint8Array): void => {
         // One character for each byte: sizes are exact, and UTF-8 is decoded only once an event is whole.
-        parser.feed(Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).toString("latin1"));
+        parser.feed(textView(chunk).toString("latin1"));
         if (chunk.length > 0) endsInReturn = chunk.at(-1) === CARRIAGE_RETURN;
         decoder.isFull = this.weight >= UNREAD_BYTES;
         if (!decoder.isFull) return;
@@ -72,4 +65,10 @@ export class EventStream extends Channel<GenerateResponse> {
     };
     return decoder;
   }
+}
+
+function fromLatin1(text: string): Uint8Array {
+  const bytes = allocatePooled(text.length);
+  textView(bytes).write(text, 0, "latin1");
+  return bytes;
 }

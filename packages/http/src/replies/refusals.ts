@@ -1,4 +1,5 @@
-import { type InferenceError, isRecord } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { isRecord } from "@x/protocol/internal";
 import { decodeError, type ErrorReply, type HealthOperation, readErrorMessage, type RouteName } from "@x/protocol/http";
 
 /** What every server of the protocol has. The rest are Triton's extensions. */
@@ -14,11 +15,15 @@ const CORE_ROUTES: ReadonlySet<RouteName> = new Set([
 const NO_SUCH_ROUTE = /^(Not Found|Method Not Allowed|Invalid request URL)$/;
 /** MLServer and KServe have no statistics, and take the path for all models' for the metadata of one. */
 const NO_MODEL_CALLED_STATS = /^Model (with name )?stats (not found|does not exist)/;
+/** Triton gives a 500 for a generate input whose values do not suit its datatype, where gRPC's check blames the caller. */
+const BAD_GENERATE_INPUT = /^(Converting keyword: 'parameters': )?Unable to parse ('data'|JSON bytes array)/;
 const UNHEALTHY_STATUSES: ReadonlySet<number> = new Set([400, 503]);
 
 /** The error of a reply to `route`. A route that the server lacks is UNIMPLEMENTED, as it is over gRPC. */
 export function refusalError(reply: ErrorReply, route: RouteName, address: string): InferenceError {
   const error = decodeError(reply, address);
+  if (route.startsWith("generate") && BAD_GENERATE_INPUT.test(error.details))
+    return error.with({ code: "INVALID_ARGUMENT" });
   const takenForModel = route === "modelStatistics" && NO_MODEL_CALLED_STATS.test(error.details);
   if (!takenForModel && !lacksRoute(reply)) return error;
   const start = `${address} has no route for ${route} (HTTP ${reply.status}: ${error.details})`;

@@ -1,26 +1,29 @@
-import { isIPv6, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import type { Endpoint, TlsOptions } from "@x/client";
-import type { buildConnector as Connector, Dispatcher } from "undici";
-import buildConnector from "undici/lib/core/connect.js";
-import Client from "undici/lib/dispatcher/client.js";
-import type { HttpOptions, UndiciOptions } from "../options.js";
+import type { buildConnector as Connector, Client, Dispatcher } from "undici";
+import type { HttpOptions, UndiciOptions } from "../../options.js";
+import { originOf } from "../common.js";
+import type { SendPlan } from "../sender.js";
 import { type ReadTarget, sharedReads } from "./shared-reads.js";
+
+/** What is used of undici. */
+export type Undici = Pick<typeof import("undici"), "buildConnector" | "Client">;
 
 /** What the connections to one server have in common. */
 export interface ConnectionSettings {
-  readonly origin: string;
-  readonly clientOptions: UndiciOptions;
+  readonly servername: string | undefined;
+  readonly makeClient: (connect: Connector.connector) => Client;
   /** Gives the function that opens a connection's sockets. */
   readonly connector: (target: ReadTarget) => Connector.connector;
 }
 
-/** A host and a port as a URL or a Host header has them. */
-export function authority(host: string, { port, secure }: Endpoint): string {
-  return `${isIPv6(host) ? `[${host}]` : host}${port === (secure ? 443 : 80) ? "" : `:${port}`}`;
-}
-
 /** Turns the client's options into undici's. */
-export function connectionSettings(endpoint: Endpoint, tls: TlsOptions, options: HttpOptions): ConnectionSettings {
+export function connectionSettings(
+  { buildConnector, Client }: Undici,
+  endpoint: Endpoint,
+  tls: TlsOptions,
+  options: HttpOptions,
+): ConnectionSettings {
   const { keepAlive = true, connectTimeoutMs, undici: { connect, ...passed } = {} } = options;
   const { idleTimeoutMs, probeDelayMs } = typeof keepAlive === "object" ? keepAlive : {};
   const socketOptions = defined({
@@ -35,17 +38,18 @@ export function connectionSettings(endpoint: Endpoint, tls: TlsOptions, options:
   }) as Connector.BuildOptions;
   // TLS connections share a connector, and with it their cache of sessions.
   const shared = typeof connect === "function" ? connect : endpoint.secure ? buildConnector(socketOptions) : undefined;
+  const clientOptions = defined({
+    // The client runs the deadline. undici's own 300 s would end a slow model load or a late first token.
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    keepAliveTimeout: idleTimeoutMs,
+    ...passed,
+    pipelining: keepAlive ? 1 : 0,
+    allowH2: false,
+  }) as UndiciOptions;
   return {
-    origin: `${endpoint.secure ? "https" : "http"}://${authority(endpoint.host, endpoint)}`,
-    clientOptions: defined({
-      // The client runs the deadline. undici's own 300 s would end a slow model load or a late first token.
-      headersTimeout: 0,
-      bodyTimeout: 0,
-      keepAliveTimeout: idleTimeoutMs,
-      ...passed,
-      pipelining: keepAlive ? 1 : 0,
-      allowH2: false,
-    }) as UndiciOptions,
+    servername: tls.servername,
+    makeClient: (connect) => new Client(originOf(endpoint), { ...clientOptions, connect }),
     connector: (target) => shared ?? buildConnector({ ...socketOptions, onread: sharedReads(target) }),
   };
 }
@@ -58,19 +62,20 @@ export class Connection implements ReadTarget {
   isReused = false;
   readonly #client: Client;
 
-  constructor(settings: ConnectionSettings, onDisconnect: (connection: Connection) => void) {
+  constructor(settings: ConnectionSettings, onDisconnect: () => void) {
+    const { servername } = settings;
     const open: (...args: Parameters<Connector.connector>) => unknown = settings.connector(this);
     const connect: Connector.connector = (target, callback) => {
       this.isReused = false;
       // undici's own connector returns its socket at once, which lets a cancelled call stop connecting.
-      const opening = open(target, (...result) => {
+      const opening = open(servername ? { ...target, servername } : target, (...result) => {
         this.socket = result[1] ?? undefined;
         callback(...result);
       });
       if (typeof opening === "object" && opening && "destroy" in opening) this.socket = opening as Socket;
     };
-    this.#client = new Client(settings.origin, { ...settings.clientOptions, connect });
-    this.#client.on("disconnect", () => onDisconnect(this));
+    this.#client = settings.makeClient(connect);
+    this.#client.on("disconnect", onDisconnect);
   }
 
   /** Whether the socket still holds bytes of the last request, as it does when a server answers early. */
@@ -78,8 +83,17 @@ export class Connection implements ReadTarget {
     return (this.socket?.writableLength ?? 0) > 0;
   }
 
-  dispatch(request: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): void {
-    this.#client.dispatch(request, handler);
+  dispatch({ path, headers, body }: SendPlan<unknown>, handler: Dispatcher.DispatchHandler): void {
+    if (body && body.chunks.length > 1) headers.push("content-length", String(body.byteSize));
+    const request = {
+      method: body ? "POST" : "GET",
+      path,
+      headers,
+      // undici's documentation allows any iterable of chunks, though its types do not.
+      body: body?.chunks.length === 1 ? body.chunks[0] : body?.chunks,
+      idempotent: false,
+    };
+    this.#client.dispatch(request as Dispatcher.DispatchOptions, handler);
   }
 
   /** Closes for good. From the moment that this returns, no memory of a request is read. */

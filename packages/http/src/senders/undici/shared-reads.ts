@@ -6,6 +6,7 @@ const HEAD_BYTES = 2048;
 
 /** One buffer serves every socket of the thread: each read is used up before the next one begins. */
 let readBuffer: Buffer | undefined;
+let isLent = false;
 
 /** What a socket's reads are for. */
 export interface ReadTarget {
@@ -16,8 +17,8 @@ export interface ReadTarget {
 
 /**
  * The `onread` option of a socket that reads into reused memory. A plain socket allocates each chunk, and fresh memory
- * is most of what a large reply costs. undici keeps views of a reply's head and of what it has paused on, so it gets
- * those bytes as copies.
+ * is most of what a large reply costs. Only bytes of a body that is copied at once are lent. A reply's head, a stream's
+ * events and whatever is left unread go to the socket's reader as copies.
  */
 export function sharedReads(target: ReadTarget): OnReadOpts {
   const buffer = (readBuffer ??= Buffer.allocUnsafeSlow(READ_BYTES));
@@ -29,13 +30,20 @@ export function sharedReads(target: ReadTarget): OnReadOpts {
         const lends = target.copiesReads;
         const end = lends || start > 0 ? byteSize : Math.min(byteSize, HEAD_BYTES);
         const bytes = buffer.subarray(start, end);
+        isLent = lends;
         socket.push(lends ? bytes : Buffer.from(bytes));
         // The stream would announce the bytes only on the next tick, when the buffer may hold another socket's.
         socket.emit("readable");
+        isLent = false;
         if (lends && socket.readableLength > 0) socket.unshift(Buffer.from(socket.read() as Buffer));
         start = end;
       }
       return socket.readableLength < READ_BYTES;
     },
   };
+}
+
+/** Whether a chunk is a view of the shared buffer that has outlived its read, and so may show other bytes. */
+export function isStaleRead(chunk: Uint8Array): boolean {
+  return !isLent && chunk.buffer === readBuffer?.buffer;
 }

@@ -1,4 +1,6 @@
-import { type Delivery, type ErrorCode, InferenceError, messageOf, oneLine } from "@x/protocol";
+import { type Delivery, type ErrorCode, InferenceError } from "@x/protocol";
+import { messageOf, oneLine } from "@x/protocol/internal";
+import { closedError, resizedError } from "../common.js";
 
 /** How far a call had got when its connection failed. */
 export type Progress = "unsent" | "sent" | "sent-on-reused" | "replying";
@@ -23,9 +25,8 @@ export function connectionError(cause: Error, address: string, progress: Progres
   if (code === "UND_ERR_INVALID_ARG" || code === "UND_ERR_NOT_SUPPORTED") {
     return fail("INVALID_ARGUMENT", `the request cannot be sent: ${reason}`);
   }
-  if (code === "UND_ERR_REQ_CONTENT_LENGTH_MISMATCH") {
-    return fail("FAILED_PRECONDITION", "a tensor was resized or transferred before it had been sent", "not-run");
-  }
+  if (code === "UND_ERR_REQ_CONTENT_LENGTH_MISMATCH") return resizedError(cause);
+  if (code === "UND_ERR_DESTROYED") return closedError(progress !== "unsent");
   if (code === "UND_ERR_HEADERS_TIMEOUT" || code === "UND_ERR_BODY_TIMEOUT") {
     return fail("DEADLINE_EXCEEDED", `${address} did not answer in the time that the undici options allow`, "unknown");
   }
@@ -46,7 +47,7 @@ export function connectionError(cause: Error, address: string, progress: Progres
   if (progress === "replying") return fail("UNAVAILABLE", `the reply of ${address} was cut short: ${reason}`);
   const hint =
     progress === "sent"
-      ? "; if every call ends so, it may be a gRPC port, or want TLS (https://) or a client certificate"
+      ? "; if this happens on every call, the port may be a gRPC port, or may require TLS (https://) or a client certificate"
       : "";
   return fail("UNAVAILABLE", `${address} closed the connection before it replied (${reason})${hint}`);
 }

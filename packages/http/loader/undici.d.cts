@@ -1,0 +1,2 @@
+declare function loadUndici(): typeof import("undici");
+export = loadUndici;
