@@ -7,7 +7,7 @@ import {
   type Session,
   type SessionOptions,
 } from "@x/client";
-import { isRecord } from "@x/protocol";
+import { isRecord } from "@x/protocol/internal";
 import { checkGrpcOptions, GRPC_OPTION_NAMES, type GrpcOptions } from "./options.js";
 import { GrpcTransport } from "./transport.js";
 

@@ -1,8 +1,8 @@
-import type { ChannelCredentials, ChannelOptions } from "@grpc/grpc-js";
-import { checkCount, checkFlag, checkOptionNames, wrongValue } from "@x/client";
-import { isRecord } from "@x/protocol";
+import { ChannelCredentials, type ChannelOptions } from "@grpc/grpc-js";
+import { checkCount, checkFlag, checkOptionNames, wrongValue } from "@x/client/internal";
+import { invalidArgument, isRecord } from "@x/protocol/internal";
 
-/** HTTP/2 pings, which find out that a connection has died. */
+/** HTTP/2 keep-alive pings, which detect a dead connection. */
 export interface KeepAliveOptions {
   /** The time between pings. 5 minutes by default: Triton closes a quiet connection that pings more often. */
   readonly timeMs?: number | undefined;
@@ -15,6 +15,11 @@ export interface KeepAliveOptions {
 /** The options that only the gRPC transport has. */
 export interface GrpcOptions {
   /**
+   * The gRPC implementation: `"grpc-js"`, the default, or `"http2"`, xinfer's own implementation on `node:http2`. They
+   * behave alike, and `"http2"` uses less CPU. It takes neither `channelOptions` nor `credentials`.
+   */
+  readonly channel?: "grpc-js" | "http2" | undefined;
+  /**
    * Carries `infer` over long-lived streams, which saves the cost of setting up each call. Calls and servers that
    * cannot use a stream fall back to unary calls.
    */
@@ -23,7 +28,7 @@ export interface GrpcOptions {
   readonly keepAlive?: KeepAliveOptions | boolean | undefined;
   /** How much a server may send on one call before the caller has read it. 4 MiB by default. */
   readonly flowControlWindowBytes?: number | undefined;
-  /** Passed to grpc-js, over the settings above. */
+  /** Passed to grpc-js. They override the settings above. */
   readonly channelOptions?: ChannelOptions | undefined;
   /** grpc-js credentials, in place of those that the address and `tls` give. */
   readonly credentials?: ChannelCredentials | undefined;
@@ -31,6 +36,7 @@ export interface GrpcOptions {
 
 /** The names of {@link GrpcOptions}. */
 export const GRPC_OPTION_NAMES = [
+  "channel",
   "reuseStreams",
   "keepAlive",
   "flowControlWindowBytes",
@@ -43,18 +49,34 @@ const SMALLEST_WINDOW_BYTES = 65_535;
 
 /** Refuses a value that cannot be meant. */
 export function checkGrpcOptions(options: GrpcOptions): void {
-  const { keepAlive = false, channelOptions = {}, credentials } = options;
+  const { channel = "grpc-js", keepAlive = false, channelOptions = {}, credentials } = options;
+  if (channel !== "grpc-js" && channel !== "http2") throw wrongValue("channel", '"grpc-js" or "http2"', channel);
+  if (channel === "http2") refuseGrpcJsOptions(options);
   checkFlag(options.reuseStreams, "reuseStreams");
   checkInt32(options.flowControlWindowBytes, "flowControlWindowBytes", SMALLEST_WINDOW_BYTES);
   if (!isRecord(channelOptions as unknown)) throw wrongValue("channelOptions", "an object", channelOptions);
-  if (credentials !== undefined && !(isRecord(credentials) && "_isSecure" in credentials)) {
-    throw wrongValue("credentials", "a ChannelCredentials of @grpc/grpc-js", credentials);
+  if (credentials !== undefined && !(credentials instanceof ChannelCredentials)) {
+    throw wrongValue(
+      "credentials",
+      "a ChannelCredentials from the copy of @grpc/grpc-js that @x/grpc uses",
+      credentials,
+    );
   }
   if (typeof keepAlive === "boolean") return;
   checkOptionNames(keepAlive, KEEP_ALIVE_NAMES, "keepAlive");
   checkInt32(keepAlive.timeMs, "keepAlive.timeMs", 1);
   checkInt32(keepAlive.timeoutMs, "keepAlive.timeoutMs", 1);
   checkFlag(keepAlive.permitWithoutCalls, "keepAlive.permitWithoutCalls");
+}
+
+function refuseGrpcJsOptions(options: GrpcOptions): void {
+  const instead = { channelOptions: "keepAlive, flowControlWindowBytes or limits", credentials: "tls and headers" };
+  for (const name of ["channelOptions", "credentials"] as const) {
+    if (options[name] === undefined) continue;
+    throw invalidArgument(
+      `${name} is for grpc-js, so channel: "http2" cannot honour it; use ${instead[name]}, or leave out the channel option`,
+    );
+  }
 }
 
 function checkInt32(value: unknown, name: string, least: number): void {

@@ -1,7 +1,6 @@
 import type { Endpoint, SharedStream, Transport, TransportSettings } from "@x/client";
 import {
   type CallContext,
-  clockMs,
   InferenceError,
   type InferRequest,
   type InferResponse,
@@ -9,8 +8,8 @@ import {
   type Operation,
   type RequestOf,
   type ResponseOf,
-  toInferenceError,
 } from "@x/protocol";
+import { clockMs, toInferenceError } from "@x/protocol/internal";
 import {
   type AdminOperation,
   decodeInferResponse,
@@ -19,13 +18,14 @@ import {
   loadAdminCodecs,
   malformedReply,
   METHOD_PATHS,
+  type StreamReply,
 } from "@x/protocol/grpc";
-import { Connection } from "./calls/connection.js";
+import { ChannelSet } from "./calls/connection.js";
 import { unaryCall } from "./calls/unary.js";
 import type { GrpcOptions } from "./options.js";
 import { MultiplexedStream } from "./streams/shared-stream.js";
 import { singleStream } from "./streams/single-stream.js";
-import { StreamPool } from "./streams/stream-pool.js";
+import { type ReadConfig, StreamPool } from "./streams/stream-pool.js";
 
 /** The extension by which KServe's Python server is known. */
 const KSERVE_REPOSITORY = "model_repository_extension";
@@ -33,15 +33,15 @@ const KSERVE_REPOSITORY = "model_repository_extension";
 /** The way to one server over gRPC. */
 export class GrpcTransport implements Transport {
   readonly address: string;
-  readonly #connection: Connection;
+  readonly #connection: ChannelSet;
   readonly #pool: StreamPool | undefined;
+  readonly #readConfig: ReadConfig = (model, call) => this.#admin("modelConfig", model, call);
   #isKServe: boolean | undefined;
 
   constructor(endpoint: Endpoint, settings: TransportSettings, options: GrpcOptions) {
     this.address = endpoint.address;
-    this.#connection = new Connection(endpoint, settings, options);
-    if (options.reuseStreams)
-      this.#pool = new StreamPool(this.#connection, (model, call) => this.#admin("modelConfig", model, call));
+    this.#connection = new ChannelSet(endpoint, settings, options);
+    if (options.reuseStreams) this.#pool = new StreamPool(this.#connection, this.#readConfig);
   }
 
   unary<Name extends Operation>(
@@ -61,12 +61,12 @@ export class GrpcTransport implements Transport {
 
   /** Opens a call that many requests share. */
   openStream(call: CallContext): SharedStream {
-    return new MultiplexedStream(this.#connection, call);
+    return new MultiplexedStream(this.#connection, call, this.#readConfig);
   }
 
   async close(): Promise<void> {
     this.#pool?.close();
-    this.#connection.close();
+    await this.#connection.close();
   }
 
   async #infer(request: InferRequest, call: CallContext): Promise<InferResponse> {
@@ -77,9 +77,16 @@ export class GrpcTransport implements Transport {
     const networkStart = span ? clockMs() : 0;
     span?.record("encode", encodeStart, networkStart, { bytes: message.length });
 
-    const reply =
-      (this.#pool && (await this.#pool.exchange(request, message, call))) ??
-      (await unaryCall(this.#connection, METHOD_PATHS.infer, this.#pool ? encodeInferRequest(request) : message, call));
+    let reply: StreamReply | Uint8Array | undefined;
+    try {
+      if (this.#pool) reply = await this.#pool.exchange(request, message, call);
+      if (!reply) {
+        const unary = this.#pool ? encodeInferRequest(request) : message;
+        reply = await unaryCall(this.#connection, METHOD_PATHS.infer, unary, call, request);
+      }
+    } catch (error) {
+      throw this.#connection.sequences.explain(request, toInferenceError(error));
+    }
     // A call that has been given up must not write to its `into` arrays.
     cancellation.throwIfCancelled();
 

@@ -7,7 +7,7 @@ test("on both sides, a finished call's HTTP/2 stream has no listener left to hol
   const listen = vi.spyOn(Readable.prototype, "on");
   onTestFinished(() => listen.mockRestore());
 
-  await connect(address).infer("echo", ints(1));
+  await connect(address, { channel: "http2" }).infer("echo", ints(1));
 
   const streams = [...new Set(listen.mock.contexts as Readable[])].filter((stream) => "rstCode" in stream);
   expect(streams).toHaveLength(2);

@@ -3,11 +3,14 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { startServer } from "./support.js";
 
+const CHANNELS = ["grpc-js", "http2"];
+
 /** Runs a program against a real server. It has to end by itself, and print nothing but its result. */
-async function runProgram(body: string): Promise<unknown> {
+async function runProgram(body: string, channel = "http2"): Promise<unknown> {
   const { address } = await startServer();
   const source = `
     import { GrpcClient, tensor } from "@x/grpc";
+    const connect = (options) => new GrpcClient(address, { channel: "${channel}", ...options });
     const address = "${address}";
     const ints = (...values) => ({ IN: tensor(Int32Array.from(values)) });
     console.log(JSON.stringify(await (async () => { ${body} })()));`;
@@ -20,21 +23,27 @@ async function runProgram(body: string): Promise<unknown> {
   return JSON.parse(stdout);
 }
 
-test("clients that are never closed let the process end, whatever they have done", async () => {
-  const result = await runProgram(`
-    const client = new GrpcClient(address, { keepAlive: true });
+test.each(CHANNELS)(
+  "clients on %s that are never closed let the process end, whatever they have done",
+  async (channel) => {
+    const result = await runProgram(
+      `
+    const client = connect({ keepAlive: true });
     const seen = [];
     seen.push((await client.infer("echo", ints(1))).outputs.OUT.data[0]);
-    seen.push((await new GrpcClient(address, { reuseStreams: true }).infer("echo", ints(2))).outputs.OUT.data[0]);
+    seen.push((await connect({ reuseStreams: true }).infer("echo", ints(2))).outputs.OUT.data[0]);
     for await (const { outputs } of client.inferStream("repeat", ints(3, -2))) { seen.push(outputs.OUT.data[0]); break; }
     const stream = client.openStream();
     stream.send("gated", ints(4));
     stream.cancel();
-    return seen;`);
-  expect(result).toEqual([1, 2, 3]);
-});
+    return seen;`,
+      channel,
+    );
+    expect(result).toEqual([1, 2, 3]);
+  },
+);
 
-test("a round trip makes at most two tensor-sized allocations, one frame each way, at any alignment", async () => {
+test("on http2, a round trip makes at most two tensor-sized allocations, one frame each way, at any alignment", async () => {
   const most = await runProgram(`
     const size = 1 << 20;
     let count = 0;
@@ -47,7 +56,7 @@ test("a round trip makes at most two tensor-sized allocations, one frame each wa
     const into = new Int32Array(size / 4);
     const counts = new Set();
     for (const reuseStreams of [false, true]) {
-      const client = new GrpcClient(address, { reuseStreams });
+      const client = connect({ reuseStreams });
       for (const id of ["a", "ab", "abc", "abcd"]) {
         for (const outputs of [undefined, { OUT: { into } }]) {
           count = 0;
@@ -61,11 +70,11 @@ test("a round trip makes at most two tensor-sized allocations, one frame each wa
 });
 
 test.each([false, true])(
-  "a loop with into reuses both frames, frees the socket's reads, and frees the frames once idle (reuseStreams: %s)",
+  "on http2, a loop with into reuses both frames, frees the socket's reads, and frees the frames once idle (reuseStreams: %s)",
   async (reuseStreams) => {
     const held = await runProgram(`
       const into = new Int32Array(1 << 17);
-      const client = new GrpcClient(address, { reuseStreams: ${reuseStreams} });
+      const client = connect({ reuseStreams: ${reuseStreams} });
       await client.infer("echo", ints(1));
       const frames = [];
       for (const name of ["allocUnsafe", "allocUnsafeSlow"]) {
@@ -89,9 +98,10 @@ test.each([false, true])(
   },
 );
 
-test("a result is never a frame that is used again", async () => {
-  const values = await runProgram(`
-    const client = new GrpcClient(address);
+test.each(CHANNELS)("a result on %s is never a frame that is used again", async (channel) => {
+  const values = await runProgram(
+    `
+    const client = connect();
     const into = new Int32Array(1 << 16);
     const kept = await Promise.all([1, 2, 3, 4].map(async (lane) => {
       const results = [];
@@ -103,6 +113,8 @@ test("a result is never a frame that is used again", async () => {
       return results;
     }));
     await client.close();
-    return kept.flat().flatMap((data) => [...new Set(data)]);`);
+    return kept.flat().flatMap((data) => [...new Set(data)]);`,
+    channel,
+  );
   expect(values).toEqual([1, 2, 3, 4].flatMap((lane) => [0, 1, 2, 3].map((turn) => 10 * lane + turn)));
 });

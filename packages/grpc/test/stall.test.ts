@@ -26,6 +26,7 @@ test("a client and a server on Node that both write more than the sockets hold d
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
   const client = connect(`127.0.0.1:${(server.address() as AddressInfo).port}`, {
+    channel: "http2",
     flowControlWindowBytes: WINDOW_BYTES,
   });
   await client.infer("m", ints(1));

@@ -1,15 +1,8 @@
 import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type ServerHttp2Session, type ServerHttp2Stream } from "node:http2";
 import type { AddressInfo } from "node:net";
-import {
-  type Deferred,
-  deferred,
-  type InferenceError,
-  type InferRequest,
-  type InferResponse,
-  type Tensors,
-  tensor,
-} from "@x/protocol";
+import { type InferenceError, type InferRequest, type InferResponse, type Tensors, tensor } from "@x/protocol";
+import { type Deferred, deferred } from "@x/protocol/internal";
 import {
   decodeInferRequest,
   type EncodedMessage,
@@ -19,7 +12,7 @@ import {
 } from "@x/protocol/grpc";
 import { createModelConfig } from "@x/protocol/config";
 import { defineModel, serve, type ServeOptions } from "@x/stub";
-import { onTestFinished } from "vitest";
+import { describe, onTestFinished } from "vitest";
 import { GrpcClient, type GrpcClientOptions } from "../src/index.js";
 
 const INTEGERS = { datatype: "INT32", dims: [-1] } as const;
@@ -44,10 +37,17 @@ export const failure = (call: Promise<unknown>) =>
     (error: InferenceError) => error,
   );
 
-export function connect(address: string, options?: GrpcClientOptions): GrpcClient {
+export function connect(address: string | string[], options?: GrpcClientOptions): GrpcClient {
   const client = new GrpcClient(address, options);
   onTestFinished(() => client.close({ timeoutMs: 0 }));
   return client;
+}
+
+/** Declares the same tests for each channel. `connect` makes a client on it. */
+export function onEachChannel(declare: (connectOn: typeof connect, channel: "grpc-js" | "http2") => void): void {
+  describe.each(["grpc-js", "http2"] as const)("on %s", (channel) => {
+    declare((address, options) => connect(address, { channel, ...options }), channel);
+  });
 }
 
 /** A real server, and what its models have seen. */
@@ -86,6 +86,7 @@ export async function startServer(options: ServeOptions = {}) {
     flood: defineModel({
       ...tensors,
       decoupled: true,
+      concurrency: 4,
       async *execute({ inputs }) {
         for (let index = 0; index < inputs.IN.data[0]!; index++, sent.count++)
           yield { OUT: tensor(new Int32Array(65_536).fill(index)) };
@@ -149,8 +150,9 @@ export class ScriptedCall {
     return this.write(frame(encodeStreamReply(echoOf(request), options)));
   }
 
-  async answerConfig(): Promise<void> {
-    this.write(frame((await loadAdminCodecs()).ADMIN_CODECS.modelConfig.response.encode(createModelConfig()))).end();
+  async answerConfig(decoupled = false): Promise<void> {
+    const config = createModelConfig({ modelTransactionPolicy: { decoupled } });
+    this.write(frame((await loadAdminCodecs()).ADMIN_CODECS.modelConfig.response.encode(config))).end();
   }
 }
 

@@ -1,127 +1,133 @@
-import { isIP, isIPv6 } from "node:net";
-import { checkServerIdentity } from "node:tls";
-import { Channel, ChannelCredentials, type ChannelOptions, compressionAlgorithms } from "@grpc/grpc-js";
-import type { Endpoint, TlsOptions, TransportSettings } from "@x/client";
-import { type Compression, InferenceError, invalidArgument, type Limits, messageOf } from "@x/protocol";
-import { allocateResult, type DecodeOptions, SpareFrames } from "@x/protocol/grpc";
+import type { Endpoint, TransportSettings } from "@x/client";
+import { type Compression, InferenceError, type InferRequest, type Limits } from "@x/protocol";
+import { limitError, toInferenceError } from "@x/protocol/internal";
+import { allocateResult, type DecodeOptions, type EncodedMessage, SpareFrames } from "@x/protocol/grpc";
+import type { ChannelFactory, Pings } from "../channels/channel.js";
+import { grpcJsChannels } from "../channels/grpc-js/factory.js";
+import { http2Channels } from "../channels/http2/factory.js";
 import type { GrpcOptions } from "../options.js";
-import { Line } from "./line.js";
-import { StallGuard, type Watched } from "./stall-guard.js";
+import { type ChannelEvents, ManagedChannel } from "./managed-channel.js";
+import { SequenceRoutes } from "./sequence-routes.js";
 
-// The 64 KiB of HTTP/2's default allow 16 MB/s at a round trip of 4 ms.
-const DEFAULT_WINDOW_BYTES = 4 * 1024 * 1024;
-/** grpc-js always sends a server name. TLS forbids an IP address there, and Node prints a warning about one. */
-const NO_NAME = "unnamed.invalid";
-const LOOPBACK = /^(localhost|127\.[\d.]+|::1)$/;
+/** It doubles each time that a connection is silent, so that one on a slow link gets to finish connecting. */
+const FIRST_PATIENCE_MS = 500;
+const LONGEST_PATIENCE_MS = 8000;
+const LONGEST_PING_TIME_MS = 2 ** 31 - 1;
 
-/** The grpc-js channels to one server, and the calls that are open on them. */
-export class Connection {
+/** The channels to one server, which of them each call takes, and the calls that are open on them. */
+export class ChannelSet implements ChannelEvents {
   readonly endpoint: Endpoint;
   readonly limits: Limits;
-  /** Whether grpc-js only copies a message into its frame. A compressor among the user's options needs real bytes. */
-  readonly lendsMessages: boolean;
-  /** Whether grpc-js does nothing else with a message, such as check it against a limit of the user's. */
-  readonly framesMessages: boolean;
   readonly spareRequests = new SpareFrames();
-  readonly spareReplies = new SpareFrames(allocateResult);
   /** How a reply's tensors are read. */
   readonly decoding: DecodeOptions;
-  readonly calls = new Set<Watched & { cancel(reason: InferenceError): void }>();
-  readonly stallGuard = new StallGuard(this.calls);
-  readonly #target: string;
-  readonly #credentials: ChannelCredentials;
-  readonly #options: ChannelOptions;
-  /** grpc-js compresses by channel, not by call. */
-  readonly #lines = new Map<Compression | undefined, Line>();
-  #closed = false;
+  readonly calls = new Set<{ cancel(reason: InferenceError): void }>();
+  readonly sequences = new SequenceRoutes();
+  /** Whether the user asked for pings, through our option or those of grpc-js. */
+  readonly sendsPings: boolean;
+  patienceMs = FIRST_PATIENCE_MS;
+  readonly #spareReplies = new SpareFrames(allocateResult);
+  readonly #factory: ChannelFactory;
+  /** The channel that new calls of each kind take. */
+  readonly #current = new Map<Compression | "plain" | "steady", ManagedChannel>();
+  readonly #open = new Set<ManagedChannel>();
+  readonly #closing = new Set<Promise<void>>();
+  #pings: Pings | undefined;
+  #lastToPingTooOften: ManagedChannel | undefined;
+  #isClosed = false;
 
-  constructor(endpoint: Endpoint, { limits, tls }: TransportSettings, options: GrpcOptions) {
-    const { host, port, hostname } = endpoint;
-    const serverName = tls.servername ?? hostname ?? host;
+  constructor(endpoint: Endpoint, settings: TransportSettings, options: GrpcOptions) {
+    const { limits } = settings;
+    const isHttp2 = options.channel === "http2";
     this.endpoint = endpoint;
     this.limits = limits;
-    this.decoding = { limits, consume: true, release: this.spareReplies.give };
-    this.#target = `dns:${isIPv6(host) ? `[${host}]` : host}:${port}`;
-    this.#credentials =
-      options.credentials ?? (endpoint.secure ? tlsCredentials(tls, serverName) : ChannelCredentials.createInsecure());
-    this.#options = {
-      ...baseOptions(limits, options),
-      // A proxy named in the environment would reach its own loopback, not ours.
-      ...(LOOPBACK.test(host) && { "grpc.enable_http_proxy": 0 }),
-      ...(hostname && { "grpc.default_authority": `${hostname}:${port}` }),
-      ...(endpoint.secure &&
-        !options.credentials && { "grpc.ssl_target_name_override": isIP(serverName) ? NO_NAME : serverName }),
-      ...options.channelOptions,
-    };
-    this.lendsMessages = !this.#options["grpc.default_compression_algorithm"];
-    this.framesMessages = this.lendsMessages && this.#options["grpc.max_send_message_length"] === undefined;
+    // grpc-js reads into memory of its own, so there a reply that is done with is freed, not kept.
+    this.decoding = { limits, consume: true, release: isHttp2 ? this.#spareReplies.give : undefined };
+    this.#factory = isHttp2
+      ? http2Channels(endpoint, settings, options, this.#spareReplies)
+      : grpcJsChannels(endpoint, settings, options);
+    this.#pings = pingsOf(options);
+    this.sendsPings = this.#pings !== undefined || options.channelOptions?.["grpc.keepalive_time_ms"] !== undefined;
   }
 
-  /** The line for calls with this compression. It connects on first use. */
-  line(compression: Compression | undefined): Line {
-    if (this.#closed) throw new InferenceError("FAILED_PRECONDITION", "the client is closed", { delivery: "not-run" });
-    let line = this.#lines.get(compression);
-    if (line?.isUsable) return line;
-    line?.retire();
-    this.#lines.delete(compression);
-    const compressing = compression && { "grpc.default_compression_algorithm": compressionAlgorithms[compression] };
+  /** A request as a frame, which no longer reads the request's tensors. Refuses one that is over the size limit. */
+  frame(message: EncodedMessage): Buffer {
     try {
-      const channel = new Channel(this.#target, this.#credentials, { ...this.#options, ...compressing });
-      line = new Line(channel, this.#options["grpc-node.flow_control_window"] ?? DEFAULT_WINDOW_BYTES);
-    } catch (cause) {
-      throw invalidArgument(`grpc-js refused the channel's options: ${messageOf(cause)}`, {
-        cause,
-        delivery: "not-run",
-      });
+      if (message.length <= this.limits.maxMessageBytes) return message.toFrame(this.spareRequests);
+      throw limitError(this.limits, "maxMessageBytes", message.length, "the request is");
+    } catch (error) {
+      throw toInferenceError(error).with({ delivery: "not-run" });
     }
-    this.#lines.set(compression, line);
-    return line;
+  }
+
+  /** The channel for a call, which has to start in this turn. `request` is given if the call is an inference. */
+  channelFor(compression: Compression | undefined, request?: InferRequest): ManagedChannel {
+    if (!request?.sequence) {
+      const byChannel = this.#factory.compressesByChannel ? compression : undefined;
+      return this.#channel(byChannel ?? "plain", byChannel);
+    }
+    const channel = this.sequences.channelOf(request) ?? this.steadyChannel(compression);
+    this.sequences.record(request, channel);
+    return channel;
+  }
+
+  /**
+   * The channel for sequences, and for the shared streams that may carry them. It is apart from other calls, whose
+   * cancellations can use a connection up.
+   */
+  steadyChannel(compression: Compression | undefined): ManagedChannel {
+    // Any later step may ask for compression, and must stay on this channel if it does.
+    return this.#channel("steady", compression ?? "gzip");
+  }
+
+  /** Doubles the time between pings on later connections, as gRPC asks of a client that has pinged too often. */
+  slowPings(channel: ManagedChannel): void {
+    if (!this.#pings || channel === this.#lastToPingTooOften) return;
+    this.#lastToPingTooOften = channel;
+    this.#pings = { ...this.#pings, timeMs: Math.min(2 * this.#pings.timeMs, LONGEST_PING_TIME_MS) };
+  }
+
+  onHeard(): void {
+    this.patienceMs = FIRST_PATIENCE_MS;
+  }
+
+  onSilent(): void {
+    this.patienceMs = Math.min(2 * this.patienceMs, LONGEST_PATIENCE_MS);
+  }
+
+  onClosed(channel: ManagedChannel, closing: Promise<void>): void {
+    this.#open.delete(channel);
+    this.#closing.add(closing);
+    void closing.then(() => this.#closing.delete(closing));
   }
 
   /** Cancels every call and drops the connections. */
-  close(): void {
-    this.#closed = true;
+  async close(): Promise<void> {
+    this.#isClosed = true;
     for (const call of this.calls) call.cancel(new InferenceError("CANCELLED", "the client was closed"));
-    for (const line of this.#lines.values()) line.retire();
-    this.#lines.clear();
+    for (const channel of this.#open) channel.close();
     this.spareRequests.clear();
-    this.spareReplies.clear();
+    this.#spareReplies.clear();
+    await Promise.all(this.#closing);
+  }
+
+  #channel(kind: Compression | "plain" | "steady", compression: Compression | undefined): ManagedChannel {
+    if (this.#isClosed)
+      throw new InferenceError("FAILED_PRECONDITION", "the client is closed", { delivery: "not-run" });
+    let channel = this.#current.get(kind);
+    if (channel?.isUsable) return channel;
+    channel?.retire();
+    // A channel that was kept only for its sequences has no call whose end would show that it has been lost.
+    for (const kept of this.#open) if (!kept.isAlive) kept.retire();
+    channel = new ManagedChannel(this.#factory.create(compression, this.#pings), this);
+    this.#current.set(kind, channel);
+    this.#open.add(channel);
+    return channel;
   }
 }
 
-function baseOptions(
-  limits: Limits,
-  { keepAlive, flowControlWindowBytes = DEFAULT_WINDOW_BYTES }: GrpcOptions,
-): ChannelOptions {
-  const pings = keepAlive === true ? {} : keepAlive;
-  return {
-    "grpc.max_receive_message_length": limits.maxMessageBytes,
-    "grpc-node.flow_control_window": flowControlWindowBytes,
-    "grpc.enable_channelz": 0,
-    // Each client has its own connection, so that closing one leaves the others alone.
-    "grpc.use_local_subchannel_pool": 1,
-    // Retries are the client's, so grpc-js need not keep a copy of what it has sent.
-    "grpc.enable_retries": 0,
-    "grpc.per_rpc_retry_buffer_size": 0,
-    "grpc.service_config_disable_resolution": 1,
-    ...(pings && {
-      "grpc.keepalive_time_ms": pings.timeMs ?? 300_000,
-      "grpc.keepalive_timeout_ms": pings.timeoutMs ?? 20_000,
-      "grpc.keepalive_permit_without_calls": pings.permitWithoutCalls ? 1 : 0,
-    }),
-  };
-}
-
-function tlsCredentials({ ca, cert, key, rejectUnauthorized }: TlsOptions, serverName: string): ChannelCredentials {
-  const pem = (value: string | Uint8Array | undefined): Buffer | null =>
-    value === undefined ? null : Buffer.from(value);
-  try {
-    return ChannelCredentials.createSsl(pem(ca), pem(key), pem(cert), {
-      ...(rejectUnauthorized !== undefined && { rejectUnauthorized }),
-      checkServerIdentity: (name, certificate) =>
-        checkServerIdentity(name === NO_NAME ? serverName : name, certificate),
-    });
-  } catch (cause) {
-    throw invalidArgument(`the TLS certificate or key cannot be used: ${messageOf(cause)}`, { cause });
-  }
+function pingsOf({ keepAlive }: GrpcOptions): Pings | undefined {
+  if (!keepAlive) return undefined;
+  const { timeMs = 300_000, timeoutMs = 20_000, permitWithoutCalls = false } = keepAlive === true ? {} : keepAlive;
+  return { timeMs, timeoutMs, permitWithoutCalls };
 }

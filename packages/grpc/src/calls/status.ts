@@ -1,79 +1,90 @@
-import type { StatusObject } from "@grpc/grpc-js";
 import type { Endpoint } from "@x/client";
-import {
-  clockMs,
-  deliveryOfAnswer,
-  type ErrorCode,
-  InferenceError,
-  isErrorCode,
-  limitError,
-  type Limits,
-  STATUS_NAMES,
-} from "@x/protocol";
+import { type ErrorCode, InferenceError } from "@x/protocol";
+import { clockMs, deliveryOfAnswer, isErrorCode, STATUS_NAMES } from "@x/protocol/internal";
+import type { Outcome } from "../channels/channel.js";
 
 /** What a call knows about itself when it fails. */
 export interface CallFacts {
   readonly endpoint: Endpoint;
-  readonly limits: Limits;
-  /** Whether the call was put on a connection. */
-  readonly connected: boolean;
-  /** Whether that connection was there before the request, and nothing came back over it. */
+  /** Whether the connection was there before the request, and nothing came back over it. */
   readonly unansweredOnOldConnection: boolean;
+  /** Whether the server closed the connection because of our pings. */
+  readonly pingedTooOften: boolean;
   readonly deadlineMs: number | undefined;
   /** The size of the last message that was sent. */
   readonly sentBytes: number;
 }
 
-// grpc-js reports its own failures in the same form as the server's, so only their wording tells them apart.
-const CONNECTION_LOST =
-  /^(Connection dropped$|Write error: |(read|write) E[A-Z]+$|Received RST_STREAM with code \d+ triggered by)/;
-const CALL_RESET =
-  /^(Call cancelled$|Received RST_STREAM with code|No status information received$|Bandwidth exhausted or)/;
-const UNDECODABLE = /^(Failed to decompress|Received compressed message but|Compression method not supported)/;
-const NOT_HTTP2 = /Protocol error|Failed to connect|Connection closed before|Socket closed|ECONNRESET|EPIPE/;
+const NOT_HTTP2 =
+  /Protocol error|Failed to connect|Connection closed before|Socket closed|ECONNRESET|EPIPE|no application protocol/;
 const NOT_TLS = /wrong version number|packet length too long|before secure TLS connection/;
 const UNKNOWN_METHOD = /^$|^Method not found|^The server does not implement the method|^unknown (method|service)/;
+/** What gRPC makes of an HTTP status that comes without one of its own. */
+const CODE_OF_HTTP_STATUS: Readonly<Record<number, ErrorCode>> = {
+  400: "INTERNAL",
+  401: "UNAUTHENTICATED",
+  403: "PERMISSION_DENIED",
+  404: "UNIMPLEMENTED",
+  429: "UNAVAILABLE",
+  502: "UNAVAILABLE",
+  503: "UNAVAILABLE",
+  504: "UNAVAILABLE",
+};
 
-/** The error that a call's status stands for. */
-export function statusError(status: StatusObject, facts: CallFacts): InferenceError {
-  const name = STATUS_NAMES[status.code];
-  const code = isErrorCode(name) ? name : "UNKNOWN";
-  const { details } = status;
+/** The error of a call that did not end with OK. */
+export function outcomeError(outcome: Outcome, facts: CallFacts): InferenceError {
   const { address } = facts.endpoint;
-  const cause = Object.assign(new Error(details), status);
+  const { cause } = outcome;
+  const ifLost = { cause, delivery: facts.unansweredOnOldConnection ? "stale-connection" : "unknown" } as const;
+  switch (outcome.kind) {
+    case "status":
+      return statusError(codeOf(outcome.code), outcome.details, cause, facts);
+    case "not-connected": {
+      const details = `cannot connect to ${address}: ${outcome.reason}${connectionHint(outcome.reason, facts.endpoint)}`;
+      const code = outcome.code === undefined ? "UNAVAILABLE" : codeOf(outcome.code);
+      return new InferenceError(code, details, { cause, delivery: "not-run" });
+    }
+    case "untaken":
+      return new InferenceError("UNAVAILABLE", `${address} refused the call`, {
+        cause,
+        delivery: "not-run",
+        untaken: true,
+      });
+    case "connection-lost":
+      return new InferenceError("UNAVAILABLE", `the connection to ${address} was lost (${outcome.reason})`, ifLost);
+    case "reset": {
+      // Some servers reset a call at its deadline, and that can arrive before our own timer fires.
+      const isLate = facts.deadlineMs !== undefined && clockMs() >= facts.deadlineMs;
+      const details = `${address} cut the call short (${outcome.reason})`;
+      return new InferenceError(isLate ? "DEADLINE_EXCEEDED" : "UNAVAILABLE", details, { cause });
+    }
+    case "excessive-load": {
+      const details = facts.pingedTooOften
+        ? `${address} closed the connection because it was pinged too often; raise keepAlive.timeMs (Triton allows a ping every 5 minutes, unless --grpc-http2-min-recv-ping-interval-without-data says otherwise)`
+        : `${address} cut the call short to protect its memory or bandwidth (ENHANCE_YOUR_CALM); a server that is short of memory does this to a caller that has stopped reading replies`;
+      return new InferenceError("UNAVAILABLE", details, { cause });
+    }
+    case "not-grpc": {
+      const { httpStatus } = outcome;
+      const details = `${address} answered HTTP ${httpStatus}, which is not a gRPC reply; check the address, and any proxy in front of the server`;
+      return new InferenceError(CODE_OF_HTTP_STATUS[httpStatus] ?? "UNKNOWN", details, { cause, httpStatus });
+    }
+    default:
+      return outcome.error;
+  }
+}
 
-  if (!facts.connected) {
-    const reason = details
-      .replace(/^No connection established\. Last error: (Error: )?/, "")
-      .replace(/\.? Resolution note: $/, "");
-    const message = `cannot connect to ${address}: ${reason.trim()}${connectionHint(reason, facts.endpoint)}`;
-    // A failure of call credentials also comes before the connection, under a code of its own.
-    return new InferenceError(code === "INTERNAL" ? "UNAVAILABLE" : code, message, { cause, delivery: "not-run" });
-  }
-  if (details === "Stream refused by server") {
-    return new InferenceError("UNAVAILABLE", `${address} refused the call`, { cause, delivery: "not-run" });
-  }
-  if (CONNECTION_LOST.test(details)) {
-    const delivery = facts.unansweredOnOldConnection ? "stale-connection" : "unknown";
-    return new InferenceError("UNAVAILABLE", `the connection to ${address} was lost (${details})`, { cause, delivery });
-  }
-  if (CALL_RESET.test(details)) {
-    // Some servers reset a call at its deadline, and that can arrive before our own timer fires.
-    const late = facts.deadlineMs !== undefined && clockMs() >= facts.deadlineMs;
-    return new InferenceError(
-      late ? "DEADLINE_EXCEEDED" : "UNAVAILABLE",
-      `${address} cut the call short (${details})`,
-      { cause },
-    );
-  }
-  const httpStatus = Number(/^Received HTTP status code (\d+)$/.exec(details)?.[1]);
-  if (httpStatus) {
-    const message = `${address} answered HTTP ${httpStatus}, which is not a gRPC reply; check the address, and any proxy in front of the server`;
-    return new InferenceError(code, message, { cause, httpStatus });
-  }
+function codeOf(status: number): ErrorCode {
+  const name = STATUS_NAMES[status];
+  return isErrorCode(name) ? name : "UNKNOWN";
+}
+
+function statusError(code: ErrorCode, details: string, cause: unknown, facts: CallFacts): InferenceError {
+  const { address } = facts.endpoint;
   if (code === "RESOURCE_EXHAUSTED") {
-    const overLimit = sizeError(details, facts);
-    if (overLimit) return overLimit.with({ cause });
+    const [, size, limit] = /^(?:SERVER: )?Received message larger than max \((\d+) vs\.? (\d+)\)/.exec(details) ?? [];
+    const message = `the request is ${size} bytes, over the server's limit of ${limit} bytes; raise its gRPC message size (${details})`;
+    if (Number(size) === facts.sentBytes) return new InferenceError(code, message, { cause, delivery: "answered" });
   }
   if (code === "UNIMPLEMENTED" && UNKNOWN_METHOD.test(details)) {
     const message = `${address} does not have this method${details && ` (${details})`}`;
@@ -87,29 +98,15 @@ export function statusError(status: StatusObject, facts: CallFacts): InferenceEr
 
 function deliveryOfStatus(code: ErrorCode, details: string): InferenceError["delivery"] {
   // A server, or a proxy, gives up on a call without waiting for the model to stop.
-  if (code === "DEADLINE_EXCEEDED" || code === "CANCELLED" || UNDECODABLE.test(details)) return "unknown";
+  if (code === "DEADLINE_EXCEEDED" || code === "CANCELLED") return "unknown";
   if (/^(upstream |no healthy upstream)/.test(details)) return "unknown";
   return deliveryOfAnswer(code, details);
 }
 
 function connectionHint(reason: string, { secure }: Endpoint): string {
+  if (reason.startsWith("the proxy")) return "";
   if (secure && NOT_TLS.test(reason)) return "; the server does not seem to speak TLS on this port";
-  if (!NOT_HTTP2.test(reason) && !/no application protocol/.test(reason)) return "";
+  if (!NOT_HTTP2.test(reason)) return "";
   const other = secure ? "it may want a client certificate" : "it may want TLS";
   return `; the server did not answer in HTTP/2, so this may be its HTTP port and not its gRPC port (Triton's are 8000 and 8001), or ${other}`;
-}
-
-/** Both ends refuse a large message in the same words. */
-function sizeError(details: string, { limits, sentBytes }: CallFacts): InferenceError | undefined {
-  if (details === `Received message that decompresses to a size larger than ${limits.maxMessageBytes}`) {
-    return limitError(limits, "maxMessageBytes", limits.maxMessageBytes + 1, "the decompressed reply is at least");
-  }
-  const [, size, limit] =
-    /^(?:SERVER: )?Received message larger than max \((\d+) vs\.? (\d+)\)/.exec(details)?.map(Number) ?? [];
-  if (size === undefined) return undefined;
-  if (size === sentBytes && limit !== limits.maxMessageBytes) {
-    const message = `the request is ${size} bytes, over the server's limit of ${limit} bytes; raise its gRPC message size (${details})`;
-    return new InferenceError("RESOURCE_EXHAUSTED", message, { delivery: "answered" });
-  }
-  return limit === limits.maxMessageBytes ? limitError(limits, "maxMessageBytes", size, "the reply is") : undefined;
 }

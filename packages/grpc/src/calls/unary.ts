@@ -1,24 +1,25 @@
-import type { CallContext } from "@x/protocol";
+import type { CallContext, InferRequest } from "@x/protocol";
 import { type EncodedMessage, malformedReply } from "@x/protocol/grpc";
-import { Call, checkRequestSize } from "./call.js";
-import type { Connection } from "./connection.js";
+import type { ChannelSet } from "./connection.js";
+import { Rpc } from "./rpc.js";
 
-/** Sends one message, and gives the one that comes back. */
+/** Sends one message, and gives the one that comes back. `request` is given if the message is an inference. */
 export function unaryCall(
-  connection: Connection,
+  connection: ChannelSet,
   path: string,
   message: EncodedMessage,
   context: CallContext,
+  request?: InferRequest,
 ): Promise<Uint8Array> {
   return new Promise((resolve, reject) => {
     context.cancellation.throwIfCancelled();
-    checkRequestSize(message, connection.limits);
+    const frame = connection.frame(message);
     let reply: Uint8Array | undefined;
-    const call: Call = new Call(connection, path, context, {
+    const rpc: Rpc = new Rpc(connection, connection.channelFor(context.compression, request), path, context, {
       onMessage(bytes) {
         if (reply) throw malformedReply("it has more than one message");
         reply = bytes;
-        call.read();
+        rpc.read();
       },
       onEnd(error) {
         stopListening();
@@ -27,8 +28,8 @@ export function unaryCall(
         else reject(malformedReply("it ended without a whole message"));
       },
     });
-    const stopListening = context.cancellation.onCancel((reason) => call.cancel(reason));
-    call.send(message);
-    call.halfClose();
+    const stopListening = context.cancellation.onCancel((reason) => rpc.cancel(reason));
+    rpc.send(frame);
+    rpc.halfClose();
   });
 }

@@ -1,13 +1,7 @@
-import type { Metadata } from "@grpc/grpc-js";
-import {
-  Channel,
-  type ChannelOptions,
-  InferenceError,
-  type InferRequest,
-  type InferResponse,
-  toInferenceError,
-} from "@x/protocol";
-import { STOPPING_TRAILER, type StreamReply } from "@x/protocol/grpc";
+import { InferenceError, type InferRequest, type InferResponse } from "@x/protocol";
+import { Channel, type ChannelOptions, toInferenceError } from "@x/protocol/internal";
+import type { StreamReply } from "@x/protocol/grpc";
+import type { SequenceRoutes } from "../calls/sequence-routes.js";
 
 /** Roughly what a response costs on the heap, beyond its bytes on the wire. */
 const RESPONSE_OVERHEAD_BYTES = 1024;
@@ -19,11 +13,13 @@ export class Responses {
   over = false;
   readonly #id: string;
   readonly #outputs: InferRequest["outputs"];
+  readonly #explain: ((error: InferenceError) => InferenceError) | undefined;
   #count = 0;
   /** Whether the server marks a request's last reply. Triton does; MLServer just ends the call. */
   #marksEnd = false;
 
-  constructor(request: InferRequest, options: ChannelOptions) {
+  constructor(request: InferRequest, sequences: SequenceRoutes, options: ChannelOptions) {
+    this.#explain = request.sequence && ((error) => sequences.explain(request, error));
     this.channel = new Channel(options);
     this.#id = request.id;
     this.#outputs = request.outputs;
@@ -50,7 +46,7 @@ export class Responses {
   /** Ends with an error, which the reader gets after the responses that have arrived. */
   fail(error: InferenceError): void {
     this.channel.end(
-      error.with({
+      (this.#explain?.(error) ?? error).with({
         requestId: this.#id,
         ...(this.#count > 0 && error.delivery !== "answered" && { delivery: "unknown" }),
       }),
@@ -58,10 +54,10 @@ export class Responses {
   }
 
   /** The call has ended. Unless the server had finished with the request, that must not look like a normal end. */
-  callEnded(error: InferenceError | undefined, trailers: Metadata | undefined): void {
+  callEnded(error: InferenceError | undefined, isStopping: boolean): void {
     if (this.channel.ended) return;
     if (!error && this.#count > 0 && !this.#marksEnd) this.channel.end();
-    else this.fail(error ?? unfinishedError(trailers));
+    else this.fail(error ?? unfinishedError(isStopping));
   }
 
   #read(reply: StreamReply): InferResponse {
@@ -72,8 +68,8 @@ export class Responses {
 }
 
 /** The error of a request whose stream ended with OK before the request had. */
-export function unfinishedError(trailers: Metadata | undefined): InferenceError {
-  return trailers?.get(STOPPING_TRAILER).length
+export function unfinishedError(isStopping: boolean): InferenceError {
+  return isStopping
     ? new InferenceError("UNAVAILABLE", "Server is stopping", { delivery: "not-run" })
     : new InferenceError("UNAVAILABLE", "the server ended the stream before the request's final response");
 }

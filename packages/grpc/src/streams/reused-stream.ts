@@ -1,17 +1,12 @@
-import { type CallContext, clockMs, type InferenceError } from "@x/protocol";
-import {
-  decodeStreamReply,
-  type EncodedMessage,
-  ERROR_CODES_HEADER,
-  malformedReply,
-  STATUS_ERRORS_HEADER,
-  STREAM_INFER_PATH,
-  type StreamReply,
-} from "@x/protocol/grpc";
-import { Call } from "../calls/call.js";
-import type { Connection } from "../calls/connection.js";
-import type { Headers } from "../calls/metadata.js";
+import type { CallContext, InferenceError } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
+import { decodeStreamReply, malformedReply, STREAM_INFER_PATH, type StreamReply } from "@x/protocol/grpc";
+import type { ChannelSet } from "../calls/connection.js";
+import type { Headers } from "../calls/headers.js";
+import type { ManagedChannel } from "../calls/managed-channel.js";
+import { Rpc } from "../calls/rpc.js";
 import { unfinishedError } from "./responses.js";
+import { withErrorCodes } from "./single-stream.js";
 
 interface Waiter {
   resolve(reply: StreamReply): void;
@@ -23,49 +18,51 @@ interface Waiter {
 export class ReusedStream {
   readonly headers: Headers;
   readonly openedMs = clockMs();
-  readonly #call: Call;
+  readonly #rpc: Rpc;
   #waiter: Waiter | undefined;
   #ended = false;
 
-  constructor(connection: Connection, headers: Headers) {
+  constructor(connection: ChannelSet, channel: ManagedChannel, headers: Headers) {
     this.headers = headers;
-    // With nothing else on the stream, a failure may as well end it, and so bring its exact status.
-    const context = { headers: { ...headers, [STATUS_ERRORS_HEADER]: "true", [ERROR_CODES_HEADER]: "true" } };
-    this.#call = new Call(connection, STREAM_INFER_PATH, context, {
+    this.#rpc = new Rpc(connection, channel, STREAM_INFER_PATH, withErrorCodes({ headers }), {
       onMessage: (bytes) => {
         if (!this.#waiter) throw malformedReply("it answers no request");
         const reply = decodeStreamReply(bytes, connection.decoding);
-        if (!reply.error) this.#call.releaseSent();
+        if (!reply.error) this.#rpc.releaseSent();
         this.#takeWaiter()?.resolve(reply);
-        this.#call.read();
+        this.#rpc.read();
       },
-      onEnd: (error, trailers) => {
+      onEnd: (error, isStopping) => {
         this.#ended = true;
-        this.#takeWaiter()?.reject(error ?? unfinishedError(trailers));
+        this.#takeWaiter()?.reject(error ?? unfinishedError(isStopping));
       },
     });
   }
 
+  get channel(): ManagedChannel {
+    return this.#rpc.channel;
+  }
+
   /** Whether another request may be sent. */
   get usable(): boolean {
-    return !this.#ended && !this.#call.isWriting;
+    return !this.#ended && !this.#rpc.isWriting;
   }
 
   /** Sends a request, and gives its first reply. */
-  exchange(message: EncodedMessage, { cancellation }: CallContext): Promise<StreamReply> {
+  exchange(frame: Buffer, { cancellation }: CallContext): Promise<StreamReply> {
     return new Promise((resolve, reject) => {
-      this.#waiter = { resolve, reject, stopListening: cancellation.onCancel((reason) => this.#call.cancel(reason)) };
-      this.#call.send(message);
+      this.#waiter = { resolve, reject, stopListening: cancellation.onCancel((reason) => this.#rpc.cancel(reason)) };
+      this.#rpc.send(frame);
     });
   }
 
   /** Lets the server end the stream. */
   halfClose(): void {
-    this.#call.halfClose();
+    this.#rpc.halfClose();
   }
 
   cancel(reason: InferenceError): void {
-    this.#call.cancel(reason);
+    this.#rpc.cancel(reason);
   }
 
   #takeWaiter(): Waiter | undefined {

@@ -1,17 +1,15 @@
 import {
   type CallContext,
-  clockMs,
   InferenceError,
   type InferRequest,
   type ModelConfig,
   type ModelReference,
-  quote,
-  toInferenceError,
 } from "@x/protocol";
+import { clockMs, quote, toInferenceError } from "@x/protocol/internal";
 import { type EncodedMessage, malformedReply, type StreamReply } from "@x/protocol/grpc";
-import { checkRequestSize } from "../calls/call.js";
-import type { Connection } from "../calls/connection.js";
-import { type Headers, sameHeaders } from "../calls/metadata.js";
+import type { ChannelSet } from "../calls/connection.js";
+import { type Headers, sameHeaders } from "../calls/headers.js";
+import type { ManagedChannel } from "../calls/managed-channel.js";
 import { ReusedStream } from "./reused-stream.js";
 
 /** An open stream keeps the process alive and holds up the server's exit, so one unused for this long is ended. */
@@ -24,11 +22,12 @@ const MOST_MODELS = 4096;
 /** How long calls stay unary after a server has shown that it cannot take them on streams. */
 const UNARY_FOR_MS = 60_000;
 
-type ReadConfig = (model: ModelReference, context: CallContext) => Promise<ModelConfig>;
+/** Asks the server for a model's config. */
+export type ReadConfig = (model: ModelReference, context: CallContext) => Promise<ModelConfig>;
 
 /** The streams behind `reuseStreams`, and the decision whether a call may use one. */
 export class StreamPool {
-  readonly #connection: Connection;
+  readonly #connection: ChannelSet;
   readonly #readConfig: ReadConfig;
   /** The models that are known to send exactly one response. */
   readonly #plainModels = new Set<string>();
@@ -42,7 +41,7 @@ export class StreamPool {
   #headers: Headers;
   #otherHeaders: Headers | null = null;
 
-  constructor(connection: Connection, readConfig: ReadConfig) {
+  constructor(connection: ChannelSet, readConfig: ReadConfig) {
     this.#connection = connection;
     this.#readConfig = readConfig;
   }
@@ -59,12 +58,12 @@ export class StreamPool {
     if (!this.#plainModels.has(key) && !(await this.#learnPlain(key, request, context))) return undefined;
     if (this.#busy >= MOST_STREAMS) return undefined;
     context.cancellation.throwIfCancelled();
-    checkRequestSize(message, this.#connection.limits);
+    const frame = this.#connection.frame(message);
 
-    const stream = this.#take(context.headers);
+    const stream = this.#take(this.#connection.channelFor(undefined, request), context.headers);
     this.#busy++;
     try {
-      const reply = await stream.exchange(message, context);
+      const reply = await stream.exchange(frame, context);
       if (reply.error) throw reply.error;
       if (reply.final === false || reply.endOnly) throw decoupledError(request.model);
       if (reply.id !== request.id)
@@ -124,13 +123,17 @@ export class StreamPool {
     }
   }
 
-  #take(headers: Headers): ReusedStream {
-    for (let stream = this.#idle.pop(); stream; stream = this.#idle.pop()) {
-      this.#untouched = Math.min(this.#untouched, this.#idle.length);
+  /** Streams on other channels stay, for sequences or for the calls outside them. The sweep ends those that are not used. */
+  #take(channel: ManagedChannel, headers: Headers): ReusedStream {
+    for (let index = this.#idle.length - 1; index >= 0; index--) {
+      const stream = this.#idle[index]!;
+      if (stream.channel !== channel) continue;
+      this.#idle.splice(index, 1);
+      if (index < this.#untouched) this.#untouched--;
       if (stream.usable && sameHeaders(stream.headers, headers)) return stream;
       stream.halfClose();
     }
-    return new ReusedStream(this.#connection, headers);
+    return new ReusedStream(this.#connection, channel, headers);
   }
 
   #putBack(stream: ReusedStream): void {
