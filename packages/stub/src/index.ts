@@ -11,7 +11,7 @@ export {
   tensor,
   type TensorLike,
 } from "@x/protocol";
-export type { Logger } from "./contracts/logger.js";
+export type { Logger } from "@x/runtime/internal";
 export type { ServerTlsOptions } from "./contracts/service.js";
 export {
   type BatchRequest,
@@ -23,9 +23,11 @@ export {
   type InputDeclaration,
   type InputDeclarations,
   type InputsOf,
+  type Metric,
   type MetricLabels,
   type MetricOptions,
   type ModelContext,
+  type ModelDeclarations,
   type ModelDefinition,
   type ModelLog,
   type ModelMetrics,
@@ -37,11 +39,12 @@ export {
   type OutputsOf,
   type OutputValue,
   type ResponseOptions,
-} from "./model/index.js";
-export type { MetricsOptions } from "./observability/metrics.js";
+  type TraceContext,
+} from "@x/runtime";
+export type { ApiName, ApiRestriction } from "./core/restricted-apis.js";
+export type { MetricsOptions } from "./observability/model-metrics.js";
 export type { LogFormat, LogOptions } from "./observability/server-log.js";
-export type { TraceLevel } from "./observability/trace-settings.js";
-export type { TraceOptions } from "./observability/tracing.js";
+export type { TraceLevel, TraceOptions } from "./observability/trace-settings.js";
 export { checkRepository, inspectRepository } from "./offline.js";
 export type { InspectOptions, RepositoryModel, RepositoryProblem, RepositoryReport } from "./repository/inspect.js";
 export type { ModelControlMode } from "./repository/settings.js";
@@ -50,3 +53,4 @@ export type { ListenOptions, ServeOptions } from "./server/options.js";
 export type { Server } from "./server/server.js";
 export type { FailureOptions, FaultOptions, Faults } from "./testing/faults.js";
 export type { RecordedRequest } from "./testing/recorder.js";
+export { standIn, type StandInSource } from "./testing/stand-in.js";

@@ -1,7 +1,8 @@
-import { SpareStub } from "./process/server/spare-stub.js";
+import { SpareProcess } from "@x/runtime/internal/spare";
 import { checkOptions } from "./server/check-options.js";
 import type { ServeOptions } from "./server/options.js";
 import type { Server } from "./server/server.js";
+import { inheritConfigs } from "./testing/stand-in.js";
 
 /**
  * Starts a server, and resolves once its models are loaded and its ports are open.
@@ -11,10 +12,10 @@ import type { Server } from "./server/server.js";
  */
 export async function serve(options: ServeOptions = {}): Promise<Server> {
   checkOptions(options);
-  const spare = loadsFilesAtStart(options) ? new SpareStub() : undefined;
+  const spare = loadsFilesAtStart(options) ? new SpareProcess() : undefined;
   try {
     const { startServer } = await import("./server/start.js");
-    return await startServer(options, spare);
+    return await startServer(await inheritConfigs(options), spare);
   } finally {
     await spare?.close();
   }

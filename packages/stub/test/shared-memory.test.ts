@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readFileSync, rmSync, statSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
-import { type LimitOptions, resolveLimits, type Tensor, tensor } from "@x/protocol";
+import { type LimitOptions, type Tensor, tensor } from "@x/protocol";
+import { resolveLimits } from "@x/protocol/internal";
 import { Mapping } from "@x/shm/mapping";
 import { expect, onTestFinished, test } from "vitest";
 import { createSharedMemoryRegistry } from "../src/shared-memory/index.js";
@@ -55,14 +56,17 @@ test("system and CUDA regions share their names, but not their status or their u
   expect(registry.systemStatus("")).toEqual([]);
 });
 
-test("a region in use is unregistered at once, and keeps its name until its requests end", async () => {
+test("a region in use that is unregistered serves, and keeps its name, until its last request ends", async () => {
   const { registry, region, lease } = await setUp();
   const held = lease(0, 1);
   await registry.unregisterSystem("r");
-  await expectRefusal(() => lease(0, 1), "NOT_FOUND", /Unable to find shared memory region: 'r'/);
+  const later = lease(0, 1);
   await expectRefusal(() => registry.registerSystem(region), "ALREADY_EXISTS", /already in manager/);
   expect((held.read("UINT8", [1]) as Tensor).toArray()).toEqual([8]);
   held.release();
+  expect([(later.read("UINT8", [1]) as Tensor).toArray(), registry.systemStatus("")]).toEqual([[8], [region]]);
+  later.release();
+  await expectRefusal(() => lease(0, 1), "NOT_FOUND", /Unable to find shared memory region: 'r'/);
   await registry.registerSystem(region);
   held.release();
   expect(registry.systemStatus("")).toEqual([region]);

@@ -1,8 +1,20 @@
-import type { InferRequest, Limits, ModelConfig } from "@x/protocol";
-import type { ModelInstance } from "./instance.js";
-import type { Job, JobTimes, ServerCall } from "./job.js";
-import type { Logger } from "./logger.js";
+import type { InferenceError, InferRequest, Limits, ModelConfig } from "@x/protocol";
+import type { Job, JobTimes, Logger, ModelInstance, ServerCall } from "@x/runtime/internal";
 import type { Admission } from "./service.js";
+
+/** Keeps a stream's requests from running far ahead of the caller who reads their replies. */
+export interface Pace {
+  /** While the request must not start, a promise for the time to ask again. */
+  holdBack(): Promise<void> | undefined;
+  /** Notes that the request has started. */
+  start(): void;
+}
+
+/** The call of a job that the core gives to a scheduler. */
+export interface JobCall extends ServerCall {
+  /** For a request on a stream, and for the steps of an ensemble that such a request runs. */
+  readonly pace?: Pace | undefined;
+}
 
 /** A loaded model version that stays usable until it is released, whatever is reloaded meanwhile. */
 export interface PinnedModel {
@@ -37,6 +49,8 @@ export interface Scheduler {
   setInstances(instances: readonly ModelInstance[]): Promise<void>;
   /** Whether a sequence is live here. Such a sequence may go on while the server shuts down. */
   hasSequence(request: InferRequest): boolean;
+  /** Ends the sequence of a step that was lost on its way here, so that the steps behind it fail. */
+  loseStep?(request: InferRequest, error: InferenceError): void;
   /** Resolves when no job is queued or running, and no sequence is live. */
   idle(): Promise<void>;
   /** Fails whatever is still queued and stops all timers. The caller closes the instances. */

@@ -1,10 +1,11 @@
-import { elementCount, invalidArgument, type NumericData, quote, type Tensor, tensor } from "@x/protocol";
-import type { TensorSignature } from "../repository/signature.js";
+import { type NumericData, type Tensor, tensor } from "@x/protocol";
+import { elementCount, invalidArgument, quote } from "@x/protocol/internal";
+import type { TensorRule } from "@x/runtime/internal";
 
 const MAX_CLASSES = 1_000_000;
 
 /** Refuses an output whose datatype has no classification. */
-export function checkClassifiable({ name, datatype }: TensorSignature): void {
+export function checkClassifiable({ name, datatype }: TensorRule): void {
   if (datatype === "BOOL" || datatype === "BYTES" || datatype === "FP16" || datatype === "BF16") {
     throw invalidArgument(`class result not available for output ${quote(name)} due to unsupported type '${datatype}'`);
   }

@@ -1,5 +1,6 @@
-import { checkParameterName, type InferRequest, setOwn } from "@x/protocol";
-import type { ServerCall } from "../contracts/job.js";
+import type { InferRequest } from "@x/protocol";
+import { checkParameterName, setOwn } from "@x/protocol/internal";
+import type { ServerCall } from "@x/runtime/internal";
 import type { ServerService } from "../contracts/service.js";
 import { streamOf } from "./receivers.js";
 

@@ -1,10 +1,12 @@
-import { Channel, type InferenceError, type InferResponse, toInferenceError, totalByteSize } from "@x/protocol";
+import { InferenceError, type InferResponse } from "@x/protocol";
+import { Channel, toInferenceError } from "@x/protocol/internal";
+import type { Claim } from "../budget/claim.js";
 import type { Admission } from "../contracts/service.js";
 
 /** Where a request's responses go. */
 export interface Receiver {
-  /** Returns a promise when the reader is behind. */
-  push(response: InferResponse): Promise<void> | undefined;
+  /** Takes a response that holds about `bytes`. Returns a promise when the reader is behind. */
+  push(response: InferResponse, bytes: number): Promise<void> | undefined;
   /** Ends after what was pushed. Only the first end counts. */
   end(error?: InferenceError): void;
   /** Ends at once, dropping what is unread. */
@@ -38,22 +40,58 @@ export class UnaryReceiver implements Receiver {
 const WINDOW_BYTES = 64 * 1024;
 const RESPONSE_BYTES = 1024;
 
-/** Holds responses for a reader, and holds the model back when the reader is behind. */
-export class StreamReceiver implements Receiver {
-  /** Called when the reader leaves early. */
-  onAbandon: (() => void) | undefined;
-  readonly responses = new Channel<InferResponse>({ capacity: WINDOW_BYTES, onAbandon: () => this.onAbandon?.() });
+/** Holds responses for a reader, counts them against its account, and holds the model back when the reader is behind. */
+export class StreamReceiver implements Receiver, AsyncIterableIterator<InferResponse> {
+  readonly #claim: Claim;
+  readonly #responses: Channel<InferResponse>;
+  #hasFailed = false;
 
-  push(response: InferResponse): Promise<void> | undefined {
-    return this.responses.push(response, RESPONSE_BYTES + totalByteSize(response.outputs));
+  /** `cancel` is called when the reader leaves early. */
+  constructor(claim: Claim, cancel: (reason: InferenceError) => void) {
+    const onAbandon = (): void =>
+      cancel(new InferenceError("CANCELLED", "the request was cancelled: the caller stopped reading its responses"));
+    this.#claim = claim;
+    this.#responses = new Channel({ capacity: WINDOW_BYTES, onAbandon });
+  }
+
+  push(response: InferResponse, bytes: number): Promise<void> | undefined {
+    const room = this.#responses.push(response, RESPONSE_BYTES + bytes);
+    this.#claim.hold(this.#responses.weight);
+    this.#claim.replied(bytes);
+    return room;
+  }
+
+  /** Whether the request has succeeded, and all of its responses have been read. */
+  get isExhausted(): boolean {
+    return this.#responses.ended && this.#responses.weight === 0 && !this.#hasFailed;
   }
 
   end(error?: InferenceError): void {
-    this.responses.end(error);
+    if (error) this.#hasFailed = true;
+    this.#responses.end(error);
+    this.#claim.finish();
   }
 
   abort(error: InferenceError): void {
-    this.responses.abort(error);
+    this.#hasFailed = true;
+    this.#responses.abort(error);
+    this.#claim.hold(0);
+    this.#claim.finish();
+  }
+
+  next(): Promise<IteratorResult<InferResponse, undefined>> {
+    const result = this.#responses.next();
+    this.#claim.hold(this.#responses.weight);
+    return result;
+  }
+
+  return(): Promise<IteratorResult<InferResponse, undefined>> {
+    this.#claim.hold(0);
+    return this.#responses.return();
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
   }
 }
 

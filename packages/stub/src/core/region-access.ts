@@ -1,4 +1,5 @@
-import { getOwn, type InferRequest, quote, setOwn, type SharedMemoryRange, Tensor, type Tensors } from "@x/protocol";
+import { type InferRequest, type SharedMemoryRange, Tensor, type Tensors } from "@x/protocol";
+import { getOwn, quote, setOwn } from "@x/protocol/internal";
 import type { RegionLease, SharedMemoryRegistry } from "../contracts/shared-memory.js";
 
 /** Whether any of a request's tensors is in a client's shared memory. */

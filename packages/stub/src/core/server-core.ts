@@ -1,87 +1,47 @@
-import { createRequire } from "node:module";
 import {
   InferenceError,
-  type InferenceStatistics,
   type InferRequest,
   type InferResponse,
-  invalidArgument,
-  type ModelMetadata,
-  type ModelReference,
   type Operation,
-  quote,
   type RequestOf,
   type ResponseOf,
-  toInferenceError,
 } from "@x/protocol";
-import type { ServerCall } from "../contracts/job.js";
-import type { Admission, ServerService } from "../contracts/service.js";
-import type { ModelRepository } from "../repository/model-repository.js";
-import { normalizeVersion } from "../repository/model-table.js";
-import type { TensorSignature } from "../repository/signature.js";
-import type { Dispatcher, DispatcherParts } from "./dispatcher.js";
-import { streamOf } from "./receivers.js";
+import { oneLine, quote, toInferenceError } from "@x/protocol/internal";
+import type { ServerCall } from "@x/runtime/internal";
+import { Claim } from "../budget/claim.js";
+import type { ServerBudget } from "../budget/server-budget.js";
+import type { RequestFault, RequestHook } from "../contracts/request-hook.js";
+import type { Pace, PinnedModel } from "../contracts/scheduler.js";
+import type { Admission, CoreCall, ServerService } from "../contracts/service.js";
+import { WireSpan } from "../observability/wire-span.js";
+import type { LoadedModel, ModelUser } from "../repository/loaded-model.js";
+import type { ResponseCache } from "../scheduling/index.js";
+import { Admin, type AdminParts } from "./admin.js";
+import { Intake } from "./intake.js";
+import { type Receiver, streamOf, StreamReceiver, UnaryReceiver } from "./receivers.js";
+import { RegionAccess, usesSharedMemory } from "./region-access.js";
+import { RequestJob } from "./request-job.js";
+import { validateRequest } from "./validate-request.js";
 
 /** What the core works with. */
-export interface CoreParts extends Pick<DispatcherParts, "table" | "regions" | "tracing" | "log"> {
-  readonly dispatcher: Dispatcher;
-  readonly repository: ModelRepository;
-  /** The name in the server's metadata. */
-  readonly id: string;
-  readonly strictReadiness: boolean;
+export interface CoreParts extends AdminParts {
+  readonly budget: ServerBudget;
+  readonly cache: ResponseCache | undefined;
+  readonly hook: RequestHook;
 }
 
-type Handlers = {
-  readonly [Name in Exclude<Operation, "infer">]: (
-    request: RequestOf<Name>,
-  ) => ResponseOf<Name> | Promise<ResponseOf<Name>>;
-};
-
-const EXTENSIONS = [
-  "classification",
-  "sequence",
-  "model_repository",
-  "model_repository(unload_dependents)",
-  "schedule_policy",
-  "model_configuration",
-  "system_shared_memory",
-  "cuda_shared_memory",
-  "binary_tensor_data",
-  "parameters",
-  "statistics",
-  "trace",
-  "logging",
-];
-
-/** Every operation of the protocol, written once for all front ends. */
+/** The service behind every front end. For an inference it finds the model, checks the request, and makes it a job. */
 export class ServerCore implements ServerService {
+  /** Once set, only work that is part of something under way is taken: a live sequence's step, or a model's own call. */
+  isStopping = false;
   readonly #parts: CoreParts;
-  readonly #handlers: Handlers;
+  readonly #admin: Admin;
+  readonly #intake: Intake;
 
   constructor(parts: CoreParts) {
-    const { table, regions, log, repository, dispatcher } = (this.#parts = parts);
-    this.#handlers = {
-      serverLive: () => {
-        if (dispatcher.isStopping) throw new InferenceError("UNAVAILABLE", "Server exiting", { delivery: "not-run" });
-        return true;
-      },
-      serverReady: () => this.#isServerReady(),
-      modelReady: (request) => this.#isModelReady(request),
-      serverMetadata: () => ({ name: parts.id, version: packageVersion(), extensions: [...EXTENSIONS] }),
-      modelMetadata: (request) => this.#metadata(request),
-      modelConfig: ({ model, version }) => structuredClone(table.find(model, version).config),
-      modelStatistics: (request) => this.#statistics(request),
-      repositoryIndex: ({ ready }) => repository.index(ready),
-      loadModel: (request) => repository.load(request),
-      unloadModel: ({ model, unloadDependents }) => repository.unload(model, unloadDependents),
-      traceSettings: ({ model, settings }) => parts.tracing.update(model && table.find(model, "").name, settings),
-      logSettings: ({ settings }) => log.update(settings),
-      systemSharedMemoryStatus: ({ name }) => regions.systemStatus(name),
-      systemSharedMemoryRegister: (region) => regions.registerSystem(region),
-      systemSharedMemoryUnregister: ({ name }) => regions.unregisterSystem(name),
-      cudaSharedMemoryStatus: ({ name }) => regions.cudaStatus(name),
-      cudaSharedMemoryRegister: (region) => regions.registerCuda(region),
-      cudaSharedMemoryUnregister: ({ name }) => regions.unregisterCuda(name),
-    };
+    this.#parts = parts;
+    this.#admin = new Admin(parts, () => this.isStopping);
+    this.#intake = new Intake(parts.cache);
   }
 
   unary<Name extends Operation>(
@@ -90,79 +50,123 @@ export class ServerCore implements ServerService {
     call: ServerCall,
   ): Promise<ResponseOf<Name>> {
     const response =
-      operation === "infer"
-        ? this.#parts.dispatcher.infer(request as InferRequest, call)
-        : this.#administer(operation, request, call);
+      operation === "infer" ? this.#infer(request as InferRequest, call) : this.#admin.run(operation, request, call);
     return response as Promise<ResponseOf<Name>>;
   }
 
-  admit(request: InferRequest, call: ServerCall): Admission {
-    return this.#parts.dispatcher.admit(request, call);
-  }
-
-  inferStream(request: InferRequest, call: ServerCall): AsyncIterable<InferResponse> {
+  inferStream(request: InferRequest, call: CoreCall): AsyncIterable<InferResponse> {
     return streamOf(() => this.admit(request, call));
   }
 
-  /** A caller that gives up is answered at once. A load that it began still runs to its end. */
-  #administer(
-    operation: Exclude<Operation, "infer">,
-    request: unknown,
-    { cancellation }: ServerCall,
-  ): Promise<unknown> {
-    return new Promise((resolve, reject) => {
-      cancellation.throwIfCancelled();
-      const stopListening = cancellation.onCancel(reject);
-      const run = async (): Promise<unknown> => this.#handlers[operation](request as never);
-      void run()
-        .then(resolve, (error: unknown) => reject(toInferenceError(error)))
-        .finally(stopListening);
-    });
-  }
-
-  async #isServerReady(): Promise<boolean> {
-    const { table, dispatcher, strictReadiness } = this.#parts;
-    if (dispatcher.isStopping || !strictReadiness) return !dispatcher.isStopping;
-    return table.isAcceptable && (await Promise.all(table.ready().map((model) => model.isReady()))).every(Boolean);
-  }
-
-  async #isModelReady({ model, version }: ModelReference): Promise<boolean> {
-    const found = this.#versions(model, version).at(-1);
-    return found !== undefined && !this.#parts.dispatcher.isStopping && (await found.isReady());
-  }
-
-  #versions(model: string, version: string) {
-    const wanted = normalizeVersion(version);
-    return this.#parts.table.versionsOf(model).filter((loaded) => wanted === "" || loaded.version === wanted);
-  }
-
-  #metadata({ model, version }: ModelReference): ModelMetadata {
-    const { name, config, signature } = this.#parts.table.find(model, version);
-    const describe = (tensors: ReadonlyMap<string, TensorSignature>) =>
-      [...tensors.values()].map(({ name, datatype, shape }) => ({ name, datatype, shape: [...shape] }));
+  admit(request: InferRequest, call: CoreCall, pinned?: LoadedModel): Admission {
+    const model = this.#route(request, call, pinned);
+    const abort = (reason: InferenceError): void => job.abort(reason);
+    const account = call.account ?? this.#parts.budget.open(abort);
+    const claim = new Claim(account, model.replySize, request.sequence !== undefined);
+    const receiver = new StreamReceiver(claim, abort);
+    const job = this.#jobFor(model, request, call, receiver, call.account && claim);
+    const fault = this.#submit(job, call);
     return {
-      name,
-      versions: this.#versions(model, version).map((loaded) => loaded.version),
-      platform: config.platform || config.backend,
-      inputs: describe(signature.inputs),
-      outputs: describe(signature.outputs),
+      decoupled: model.signature.decoupled,
+      responses: fault ? fault.afterResponses(receiver) : receiver,
+      isLast: model.config.ensembleScheduling && (() => !fault && receiver.isExhausted),
     };
   }
 
-  #statistics({ model, version }: ModelReference): InferenceStatistics {
-    const models = model === "" ? this.#parts.table.ready() : this.#versions(model, version);
-    if (model !== "" && models.length === 0) {
-      const isKnown = this.#versions(model, "").length > 0;
-      throw invalidArgument(
-        isKnown
-          ? `requested model version is not available for model ${quote(model)}`
-          : `requested model ${quote(model)} is not available`,
-      );
+  /** Keeps a model for an ensemble's request, whatever is reloaded meanwhile. */
+  pin(id: string, version: string): PinnedModel {
+    const model = this.#parts.table.find(id, version);
+    const user: ModelUser = { isPending: false, abort: () => undefined };
+    model.acquire(user);
+    return {
+      config: model.config,
+      admit: (request, call) =>
+        this.admit(request, call, request.sequence ? this.#parts.table.continuing(model, request) : model),
+      release: () => model.release(user),
+    };
+  }
+
+  #infer(request: InferRequest, call: ServerCall): Promise<InferResponse> {
+    let fault: RequestFault | undefined;
+    const response = new Promise<InferResponse>((resolve, reject) => {
+      const model = this.#route(request, call);
+      if (model.signature.decoupled) throw decoupledRefusal(model);
+      fault = this.#submit(this.#jobFor(model, request, call, new UnaryReceiver(resolve, reject)), call);
+    });
+    return fault ? fault.afterResponse(response) : response;
+  }
+
+  #route(request: InferRequest, call: ServerCall, pinned?: LoadedModel): LoadedModel {
+    const { table, hook } = this.#parts;
+    hook.onRequest(request, call);
+    call.cancellation.throwIfCancelled();
+    if (pinned) return pinned;
+    if (this.isStopping && !call.parent && !this.#continuesSequence(request)) {
+      throw new InferenceError("UNAVAILABLE", "Server is stopping, and takes no new requests", { delivery: "not-run" });
     }
-    return { modelStats: models.map(({ name, version, stats }) => stats.report(name, version)) };
+    const model = table.find(request.model, request.version);
+    return request.sequence ? table.continuing(model, request) : model;
+  }
+
+  #continuesSequence(request: InferRequest): boolean {
+    if (!request.sequence || request.sequence.start) return false;
+    return this.#parts.table
+      .all()
+      .some(({ name, scheduler }) => name === request.model && scheduler.hasSequence(request));
+  }
+
+  #jobFor(model: LoadedModel, request: InferRequest, call: ServerCall, receiver: Receiver, pace?: Pace): RequestJob {
+    const batchSize = checkRequest(model, request);
+    const own = call.span instanceof WireSpan ? { ...call, span: call.span.inner } : call;
+    return new RequestJob(model, request, batchSize, own, receiver, this.#parts.budget, pace);
+  }
+
+  #submit(job: RequestJob, { span }: ServerCall): RequestFault | undefined {
+    const { regions, tracing, log, hook } = this.#parts;
+    const { model, request } = job;
+    if (log.verbose)
+      log.debug(
+        `${requestLabel(request)}request for ${quote(model.name)} version ${model.version}, batch size ${job.batchSize}`,
+      );
+    let isWithIntake = false;
+    try {
+      job.trace = tracing.start(request, model.version, job.call);
+      if (job.trace && span instanceof WireSpan) span.surround(job.trace);
+      if (usesSharedMemory(request)) job.regions = new RegionAccess(regions, request);
+      job.enterBudget();
+      const fault = hook.faultFor(model.name, job.call);
+      const delay = fault?.beforeRun();
+      const inputs = job.regions ? job.regions.read(request.inputs) : request.inputs;
+      if (job.regions) hook.onSharedInputs(request, inputs);
+      isWithIntake = true;
+      this.#intake.submit(job, inputs, delay);
+      return fault;
+    } catch (thrown) {
+      const error = toInferenceError(thrown);
+      if (!isWithIntake) this.#intake.refuse(job, error);
+      job.finish(error);
+      throw error;
+    }
   }
 }
 
-function packageVersion(): string {
-  return (createRequire(import.meta.url)("@x/stub/package.json") as { version: string }).version;
+function checkRequest(model: LoadedModel, request: InferRequest): number {
+  try {
+    return validateRequest(model.signature, request);
+  } catch (thrown) {
+    const error = toInferenceError(thrown);
+    model.stats.failures.OTHER++;
+    throw error.with({ details: requestLabel(request) + error.details });
+  }
+}
+
+function requestLabel({ id }: InferRequest): string {
+  return `[request id: ${oneLine(id.slice(0, 300)) || "<id_unknown>"}] `;
+}
+
+function decoupledRefusal({ name }: LoadedModel): InferenceError {
+  return new InferenceError(
+    "UNIMPLEMENTED",
+    `infer doesn't support models with decoupled transaction policy, and ${quote(name)} is one; use inferStream on gRPC, or generateStream`,
+  );
 }

@@ -1,19 +1,19 @@
 import { type Cancellation, InferenceError } from "@x/protocol";
-import type { Logger } from "../contracts/logger.js";
+import { within } from "@x/protocol/internal";
+import type { Logger } from "@x/runtime/internal";
 import type { FrontEnd } from "../contracts/service.js";
-import { within } from "../model/waiting.js";
 import type { ModelRepository } from "../repository/model-repository.js";
 import type { ModelTable } from "../repository/model-table.js";
-import type { Dispatcher } from "./dispatcher.js";
+import type { ServerCore } from "./server-core.js";
 
 /** What a shutdown stops. */
 export interface ShutdownParts {
-  readonly dispatcher: Dispatcher;
+  readonly service: ServerCore;
   readonly repository: ModelRepository;
   readonly table: ModelTable;
   readonly frontEnds: readonly FrontEnd[];
   readonly log: Logger;
-  /** Kills the stubs that are left. */
+  /** Kills the model processes that are left. */
   readonly abandonment: Cancellation;
 }
 
@@ -31,10 +31,10 @@ const LAST_WORDS_MS = 1000;
  * ready" and live sequences can go on. Gives whether everything ended in time.
  */
 export async function shutDown(
-  { dispatcher, repository, table, frontEnds, log, abandonment }: ShutdownParts,
+  { service, repository, table, frontEnds, log, abandonment }: ShutdownParts,
   { timeoutMs, waitsForSequences }: ShutdownBudget,
 ): Promise<boolean> {
-  dispatcher.isStopping = true;
+  service.isStopping = true;
   if (frontEnds.length > 0) log.info(`Server is stopping: requests in flight have ${timeoutMs} ms to finish`);
   const endMs = performance.now() + timeoutMs;
   const timeLeft = () => Math.max(endMs - performance.now(), LAST_WORDS_MS);

@@ -1,15 +1,6 @@
-import {
-  didYouMean,
-  elementCount,
-  formatShape,
-  getOwn,
-  type InferRequest,
-  invalidArgument,
-  quote,
-  shapeFits,
-  type Tensor,
-} from "@x/protocol";
-import type { Signature, TensorSignature } from "../repository/signature.js";
+import type { InferRequest, Tensor } from "@x/protocol";
+import { didYouMean, elementCount, formatShape, getOwn, invalidArgument, quote, shapeFits } from "@x/protocol/internal";
+import type { Signature, TensorRule } from "@x/runtime/internal";
 import { checkClassifiable } from "./classification.js";
 
 /** Checks a request against its model, in Triton's order and with its phrases. Gives the batch size. */
@@ -58,7 +49,7 @@ function checkBatch(signature: Signature, names: readonly string[], inputs: Infe
   );
 }
 
-function checkInput(signature: Signature, expected: TensorSignature, { datatype, shape }: Tensor): void {
+function checkInput(signature: Signature, expected: TensorRule, { datatype, shape }: Tensor): void {
   const { name } = expected;
   if (datatype !== expected.datatype) {
     throw invalidArgument(

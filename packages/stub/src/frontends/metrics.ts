@@ -1,5 +1,5 @@
 import { createServer } from "node:http";
-import { messageOf } from "@x/protocol";
+import { messageOf } from "@x/protocol/internal";
 import type { FrontEnd, FrontEndOptions } from "../contracts/service.js";
 import { listen } from "./listen.js";
 

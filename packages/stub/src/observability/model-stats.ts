@@ -1,5 +1,6 @@
-import { type InferenceError, mapValues, type ModelStatistics, type StatisticDuration } from "@x/protocol";
-import type { JobTimes } from "../contracts/job.js";
+import type { InferenceError, ModelStatistics, StatisticDuration } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
+import type { JobTimes } from "@x/runtime/internal";
 
 /** How often something happened, and how long it took in all. Plain numbers, since bigints allocate. */
 export class Duration {

@@ -1,17 +1,18 @@
+import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
 import type * as PromClient from "prom-client";
 
 /** The labels of one series. */
-export type Labels = Readonly<Record<string, string>>;
+export type SeriesLabels = Readonly<Record<string, string>>;
 
-/**
- * One series: a metric without labels of its own, and the labels to show it with. prom-client fixes a metric's label
- * names and buckets, which here vary by model, and it takes `a="1,b:2",b="3"` and `a="1",b="2,b:3"` for one series.
- */
-export interface Series {
-  readonly metric: PromClient.Metric;
-  readonly labels: Labels;
-}
+/** A metric's values at one moment. */
+export type Snapshot = Awaited<ReturnType<PromClient.Registry["getMetricsAsJSON"]>>[number];
+
+/** A metric's value, or its values by their further labels. */
+type Reading = number | Iterable<readonly [labels: SeriesLabels, value: number]>;
+
+/** The label that tells a model's instances apart. Prometheus overwrites one called `instance`. */
+export const INSTANCE_LABEL = "model_instance";
 
 let library: typeof PromClient | undefined;
 
@@ -20,24 +21,45 @@ export function prometheus(): typeof PromClient {
   return (library ??= createRequire(import.meta.url)("prom-client") as typeof PromClient);
 }
 
-/** Labels by name, as Triton writes them, for scripts that match whole lines. */
-export function sortLabels(labels: Labels): Labels {
-  return Object.fromEntries(Object.entries(labels).sort(([a], [b]) => (a < b ? -1 : 1)));
+/** Registers a metric whose value is kept elsewhere, and is read at each scrape. */
+export function collect(
+  registry: PromClient.Registry,
+  kind: "Counter" | "Gauge",
+  options: { readonly name: string; readonly help: string; readonly labelNames?: readonly string[] },
+  read: () => Reading | Promise<Reading>,
+): void {
+  const metric: PromClient.Counter | PromClient.Gauge = new (prometheus()[kind])({
+    ...options,
+    registers: [registry],
+    async collect() {
+      const reading = await read();
+      metric.reset();
+      if (typeof reading === "number") metric.inc(reading);
+      else for (const [labels, value] of reading) metric.inc(labels, value);
+    },
+  });
 }
 
-/** The text format of some series. Those of one name are joined into one family. */
-export async function renderMetrics(series: Iterable<Series>): Promise<string> {
-  const families = new Map<string, { name: string; values: unknown[] }>();
-  for (const { metric, labels } of series) {
-    const { name, values, ...rest } = await metric.get();
-    if (!families.has(name)) families.set(name, { ...rest, name, values: [] });
-    const sorted = sortLabels(labels);
-    families.get(name)!.values.push(...values.map((value) => ({ ...value, labels: { ...sorted, ...value.labels } })));
-  }
-  const registry = new (prometheus().Registry)();
-  for (const family of families.values()) {
-    // The registry is a plain object, in which `constructor` would count as taken. The text has the family's own name.
-    registry.registerMetric({ name: `#${family.name}`, get: () => family } as unknown as PromClient.Metric);
-  }
-  return registry.metrics();
+/** The text format of several registries' metrics. Those of one name become one family. */
+export async function renderMetrics(snapshots: readonly Snapshot[]): Promise<string> {
+  // prom-client takes `a="1,b:2",b="3"` and `a="1",b="2,b:3"` for one series, and the name `constructor` for taken.
+  // Models choose both, so names and commas carry a mark while it joins them.
+  const mark = randomUUID();
+  const marked = snapshots.map(({ name, values, ...rest }) => ({
+    ...rest,
+    name: name + mark,
+    values: values.map((value) => ({
+      ...value,
+      labels: Object.fromEntries(
+        inOrder(value.labels).map(([label, text]) => [label, String(text).replaceAll(",", `,${mark}`)]),
+      ),
+    })),
+  }));
+  return (await prometheus().AggregatorRegistry.aggregate([marked]).metrics()).replaceAll(mark, "");
+}
+
+/** Labels by name, with a bucket's bound or a quantile last: as Triton writes them, for scripts that match whole lines. */
+export function inOrder<Value>(labels: Readonly<Record<string, Value>>): [string, Value][] {
+  const isLast = (name: string) => Number(name === "le" || name === "quantile");
+  return Object.entries(labels).sort(([a], [b]) => isLast(a) - isLast(b) || (a < b ? -1 : 1));
 }

@@ -1,5 +1,6 @@
-import { type InferRequest, plainValues, type Tensor, type Tensors } from "@x/protocol";
-import type { JobTimes } from "../contracts/job.js";
+import type { ErrorCode, InferRequest, Tensor, Tensors } from "@x/protocol";
+import { plainValues } from "@x/protocol/internal";
+import type { JobTimes } from "@x/runtime/internal";
 
 /** Where finished traces go. */
 export interface TraceSink {
@@ -8,12 +9,14 @@ export interface TraceSink {
   close(): Promise<void>;
 }
 
+/** The W3C trace context that a request came with, if any. */
+export type TraceHeaders = Readonly<Record<"traceparent" | "tracestate", string | undefined>>;
+
 /** What the traces of a request and of the calls made for it share. */
 export interface TraceGroup {
   readonly withTimestamps: boolean;
   readonly withTensors: boolean;
-  /** The W3C header that the request came with, if any. */
-  readonly traceparent: string | undefined;
+  readonly traceHeaders: TraceHeaders;
   readonly traces: RequestTrace[];
   unfinished: number;
   nextId(): number;
@@ -29,6 +32,7 @@ export interface TracedTensor {
 /** When a front end began to receive a request, and to send its reply. A stream has no one time for the second: 0. */
 export interface WireTimes {
   readonly transport: "http" | "grpc";
+  readonly operation: string;
   receiveStart: number;
   sendStart: number;
 }
@@ -46,6 +50,7 @@ export class RequestTrace {
   readonly version: string;
   readonly requestId: string;
   readonly tensors: TracedTensor[] = [];
+  errorCode: ErrorCode | undefined;
   readonly #group: TraceGroup;
   #steps: Readonly<Record<string, number>> = {};
   #wire: WireTimes | undefined;
@@ -63,8 +68,13 @@ export class RequestTrace {
     group.traces.push(this);
   }
 
-  get traceparent(): string | undefined {
-    return this.#group.traceparent;
+  get traceHeaders(): TraceHeaders {
+    return this.#group.traceHeaders;
+  }
+
+  /** Absent for a request that came through no port. */
+  get wire(): WireTimes | undefined {
+    return this.#wire;
   }
 
   /** On `clockMs()`, in order. Complete once the trace has reached its sink. */
@@ -74,7 +84,7 @@ export class RequestTrace {
     let lastMs = startMs;
     const own = Object.entries(this.#steps)
       .filter(([, atMs]) => atMs)
-      // A stub takes some of the times, and its clock may differ from ours by microseconds.
+      // A model process takes some of the times, and its clock may differ from ours by microseconds.
       .map(([name, atMs]) => ({ name, atMs: (lastMs = Math.min(Math.max(atMs, lastMs), endMs)) }));
     if (!this.#wire) return own;
     const { transport, receiveStart, sendStart } = this.#wire;
@@ -116,7 +126,8 @@ export class RequestTrace {
     this.#settle();
   }
 
-  finish(startMs: number, times: JobTimes, endMs: number): void {
+  finish(startMs: number, times: JobTimes, endMs: number, errorCode?: ErrorCode): void {
+    this.errorCode = errorCode;
     this.#steps = {
       REQUEST_START: startMs,
       QUEUE_START: times.queueStart,

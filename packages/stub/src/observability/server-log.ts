@@ -1,25 +1,21 @@
 import { closeSync, openSync, writeSync } from "node:fs";
-import {
-  describeValue,
-  InferenceError,
-  invalidArgument,
-  type LogSettingValues,
-  messageOf,
-  oneLine,
-  quote,
-} from "@x/protocol";
-import type { Logger } from "../contracts/logger.js";
+import { InferenceError, type LogSettingValues } from "@x/protocol";
+import { describeValue, invalidArgument, messageOf, oneLine, quote } from "@x/protocol/internal";
+import type { Logger } from "@x/runtime/internal";
 
-/** How the time is written at the start of a log line. */
-export type LogFormat = "default" | "ISO8601";
+/**
+ * Triton's text format with its default or ISO 8601 timestamps, or a JSON object with `time`, `level`, `pid` and
+ * `message`.
+ */
+export type LogFormat = "default" | "ISO8601" | "json";
 
 /** Where a server logs, and how much. With no `logger`, `logFile` or `logStream` it logs nothing. */
 export interface LogOptions {
   /** Takes each message as it is: `console`, an object with only the levels that are wanted, or one function for all. */
   readonly logger?: Partial<Logger> | ((message: string) => void) | undefined;
-  /** Takes each message as a line in Triton's format, unless there is a `logFile`. */
+  /** Takes each message as a line in `logFormat`, unless there is a `logFile`. */
   readonly logStream?: { write(text: string): unknown } | undefined;
-  /** A file to append lines in Triton's format to. */
+  /** A file to append such lines to. */
   readonly logFile?: string | undefined;
   readonly logFormat?: LogFormat | undefined;
   /** Debug messages are logged from 1 up. 0 by default. */
@@ -35,7 +31,10 @@ const RULES = new Map<string, readonly [expected: string, fits: (value: unknown)
   ["log_warning", ["a boolean", isBoolean]],
   ["log_error", ["a boolean", isBoolean]],
   ["log_verbose_level", ["a whole number from 0 up", (value) => typeof value === "number" && value >>> 0 === value]],
-  ["log_format", ['"default" or "ISO8601"', (value) => value === "default" || value === "ISO8601"]],
+  [
+    "log_format",
+    ['"default", "ISO8601" or "json"', (value) => ["default", "ISO8601", "json"].includes(value as string)],
+  ],
 ]);
 const LETTERS = { debug: "I", info: "I", warn: "W", error: "E" } as const;
 
@@ -115,6 +114,8 @@ export class ServerLog implements Logger {
 
   #line(level: keyof Logger, message: string): string {
     const time = new Date().toISOString();
+    if (this.#settings["log_format"] === "json")
+      return `${JSON.stringify({ time, level, pid: process.pid, message })}\n`;
     const stamp =
       this.#settings["log_format"] === "ISO8601"
         ? `${time.slice(0, 19)}Z ${LETTERS[level]}`

@@ -1,8 +1,8 @@
 import { accessSync, constants } from "node:fs";
 import { appendFile, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { invalidArgument, messageOf } from "@x/protocol";
-import type { Logger } from "../contracts/logger.js";
+import { invalidArgument, messageOf } from "@x/protocol/internal";
+import type { Logger } from "@x/runtime/internal";
 import type { RequestTrace, TraceSink } from "./request-trace.js";
 
 // Traces for the unnumbered file leave memory once there is this much text.

@@ -1,93 +1,101 @@
-import { clockMs, messageOf } from "@x/protocol";
-import type { Logger } from "../contracts/logger.js";
+import {
+  type Context,
+  defaultTextMapGetter,
+  ROOT_CONTEXT,
+  SpanKind,
+  SpanStatusCode,
+  trace as traceApi,
+  type Tracer,
+} from "@opentelemetry/api";
+import { ExportResultCode, getNumberFromEnv, W3CTraceContextPropagator } from "@opentelemetry/core";
+import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { defaultResource, detectResources, envDetector, resourceFromAttributes } from "@opentelemetry/resources";
+import {
+  AlwaysOnSampler,
+  BasicTracerProvider,
+  BatchSpanProcessor,
+  type SpanExporter,
+} from "@opentelemetry/sdk-trace-base";
+import { clockMs, conventionalAttributes, messageOf } from "@x/protocol/internal";
+import type { Logger } from "@x/runtime/internal";
 import type { RequestTrace, TraceSink } from "./request-trace.js";
+import type { TraceOptions } from "./trace-settings.js";
 
-const BATCH_SPANS = 512;
-const BATCH_DELAY_MS = 1000;
+const SCHEDULE_DELAY_MS = 1000;
+// A shutdown waits this long for a collector that is down.
 const EXPORT_TIMEOUT_MS = 3000;
-const MAX_EXPORTS_AT_ONCE = 8;
-const TRACEPARENT = /^[\da-f]{2}-(?!0{32})([\da-f]{32})-(?!0{16})([\da-f]{16})-[\da-f]{2}/;
 
-/** Posts traces to an OpenTelemetry collector, as OTLP in JSON. */
-export class OtlpExporter implements TraceSink {
-  readonly #url: string;
-  readonly #log: Logger;
-  readonly #exports = new Set<Promise<void>>();
-  readonly #spans: object[] = [];
-  #timer: NodeJS.Timeout | undefined;
+/** Sends traces to an OpenTelemetry collector. Registers nothing globally, so the program's own SDK is left alone. */
+export class OtlpSink implements TraceSink {
+  readonly #provider: BasicTracerProvider;
+  readonly #tracer: Tracer;
+  readonly #propagator = new W3CTraceContextPropagator();
 
-  constructor(url: string, log: Logger) {
-    this.#url = url;
-    this.#log = log;
+  constructor(options: TraceOptions, log: Logger) {
+    const exporter = new OTLPTraceExporter({
+      ...(options.url !== undefined && { url: options.url }),
+      timeoutMillis:
+        getNumberFromEnv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT") ??
+        getNumberFromEnv("OTEL_EXPORTER_OTLP_TIMEOUT") ??
+        EXPORT_TIMEOUT_MS,
+    });
+    const { maxQueueSize, maxExportBatchSize, scheduleDelayMs } = options;
+    const processor = new BatchSpanProcessor(loggingFailures(exporter, log), {
+      ...(maxQueueSize !== undefined && { maxQueueSize }),
+      ...(maxExportBatchSize !== undefined && { maxExportBatchSize }),
+      scheduledDelayMillis: scheduleDelayMs ?? getNumberFromEnv("OTEL_BSP_SCHEDULE_DELAY") ?? SCHEDULE_DELAY_MS,
+    });
+    const resource = defaultResource()
+      .merge(resourceFromAttributes({ "service.name": "xinfer" }))
+      .merge(detectResources({ detectors: [envDetector] }))
+      .merge(resourceFromAttributes({ ...options.resource }));
+    // The server's trace settings have already picked these requests.
+    this.#provider = new BasicTracerProvider({ resource, sampler: new AlwaysOnSampler(), spanProcessors: [processor] });
+    this.#tracer = this.#provider.getTracer("xinfer");
   }
 
   write(traces: readonly RequestTrace[]): void {
-    const [, traceId = randomId(16), callerId] = TRACEPARENT.exec(traces[0]?.traceparent ?? "") ?? [];
-    // Several servers may add to one trace, so a count would not do for ids. A request's own parent is its caller.
-    const ids = new Map<number | undefined, string | undefined>(traces.map(({ id }) => [id, randomId(8)]));
-    ids.set(undefined, callerId);
-    for (const trace of traces.filter(({ timestamps }) => timestamps.length > 0)) {
-      this.#spans.push({ traceId, spanId: ids.get(trace.id), parentSpanId: ids.get(trace.parentId), ...toSpan(trace) });
+    const caller = this.#propagator.extract(ROOT_CONTEXT, traces[0]?.traceHeaders ?? {}, defaultTextMapGetter);
+    const contexts = new Map<number | undefined, Context>();
+    const epochMs = Date.now() - clockMs();
+    for (const trace of traces) {
+      const { id, parentId, model, timestamps, errorCode } = trace;
+      if (timestamps.length === 0) continue;
+      const parent = contexts.get(parentId) ?? caller;
+      const kind = parentId === undefined ? SpanKind.SERVER : SpanKind.INTERNAL;
+      const startTime = epochMs + timestamps[0]!.atMs;
+      const span = this.#tracer.startSpan(model, { kind, startTime, attributes: attributesOf(trace) }, parent);
+      for (const { name, atMs } of timestamps) span.addEvent(name, epochMs + atMs);
+      if (errorCode) span.setStatus({ code: SpanStatusCode.ERROR, message: errorCode });
+      span.end(epochMs + timestamps.at(-1)!.atMs);
+      contexts.set(id, traceApi.setSpan(parent, span));
     }
-    if (this.#spans.length >= BATCH_SPANS) this.#flush();
-    else this.#timer ??= setTimeout(() => this.#flush(), BATCH_DELAY_MS).unref();
   }
 
   async close(): Promise<void> {
-    this.#flush();
-    await Promise.all(this.#exports);
-  }
-
-  #flush(): void {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    const spans = this.#spans.splice(0);
-    if (spans.length === 0) return;
-    if (this.#exports.size >= MAX_EXPORTS_AT_ONCE) {
-      return this.#log.warn(`Dropped ${spans.length} spans, because the trace collector is behind`);
-    }
-    const posting = this.#post(spans)
-      .catch((error: unknown) => this.#log.error(`Could not export ${spans.length} spans: ${messageOf(error)}`))
-      .finally(() => this.#exports.delete(posting));
-    this.#exports.add(posting);
-  }
-
-  async #post(spans: object[]): Promise<void> {
-    const resource = { attributes: attributes({ "service.name": "xinfer" }) };
-    const response = await fetch(this.#url, {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ resourceSpans: [{ resource, scopeSpans: [{ scope: { name: "xinfer" }, spans }] }] }),
-      signal: AbortSignal.timeout(EXPORT_TIMEOUT_MS),
-    });
-    await response.body?.cancel();
-    if (!response.ok) throw new Error(`the collector answered HTTP ${response.status}`);
+    // A last export that fails has been logged.
+    await this.#provider.shutdown().catch(() => undefined);
   }
 }
 
-function randomId(byteSize: number): string {
-  return Buffer.from(crypto.getRandomValues(new Uint8Array(byteSize))).toString("hex");
-}
-
-function toSpan({ model, version, requestId, timestamps }: RequestTrace): object {
-  const epochMs = Date.now() - clockMs();
-  const events = timestamps.map(({ name, atMs }) => ({
-    name,
-    timeUnixNano: `${Math.round((epochMs + atMs) * 1000)}000`,
-  }));
+function attributesOf({ model, version, requestId, errorCode, wire }: RequestTrace) {
   return {
-    name: model,
-    startTimeUnixNano: events[0]?.timeUnixNano,
-    endTimeUnixNano: events.at(-1)?.timeUnixNano,
-    attributes: attributes({
-      "triton.model_name": model,
-      "triton.model_version": version,
-      "triton.request_id": requestId,
-    }),
-    events,
+    "triton.model_name": model,
+    "triton.model_version": version,
+    ...(requestId && { "triton.request_id": requestId }),
+    ...conventionalAttributes(wire?.operation ?? "", { protocol: wire?.transport, code: errorCode ?? "OK" }),
   };
 }
 
-function attributes(values: Record<string, string>): object[] {
-  return Object.entries(values).map(([key, stringValue]) => ({ key, value: { stringValue } }));
+/** The SDK reports a failed export only to its global diagnostics, which are off unless the program sets them up. */
+function loggingFailures(exporter: SpanExporter, log: Logger): SpanExporter {
+  return {
+    export: (spans, done) =>
+      exporter.export(spans, (result) => {
+        if (result.code !== ExportResultCode.SUCCESS)
+          log.error(`Could not export ${spans.length} spans: ${messageOf(result.error)}`);
+        done(result);
+      }),
+    shutdown: () => exporter.shutdown(),
+  };
 }

@@ -1,10 +1,11 @@
-import { InferenceError, invalidArgument, quote, type TraceSettingValues } from "@x/protocol";
+import { InferenceError, type TraceSettingValues } from "@x/protocol";
+import { invalidArgument, quote } from "@x/protocol/internal";
 
 /** What a trace records. */
 export type TraceLevel = "OFF" | "TIMESTAMPS" | "TENSORS";
 
 /** The trace settings that can change while the server runs, for all models or for one. */
-export interface TraceSettings {
+export interface ActiveTraceSettings {
   level: readonly TraceLevel[];
   /** One request in this many is traced. 0 means none. */
   rate: number;
@@ -15,7 +16,25 @@ export interface TraceSettings {
 }
 
 /** Changes to the settings. `undefined` under a key clears that setting. */
-export type TraceChanges = { [Name in keyof TraceSettings]?: TraceSettings[Name] | undefined };
+export type TraceChanges = { [Name in keyof ActiveTraceSettings]?: ActiveTraceSettings[Name] | undefined };
+
+/** Triton-style tracing. These are the settings of `--trace-config`. */
+export interface TraceOptions extends Readonly<Omit<TraceChanges, "level">> {
+  readonly level?: TraceLevel | readonly TraceLevel[] | undefined;
+  /** `triton` writes to `file`, and `opentelemetry` posts to `url`. */
+  readonly mode?: "triton" | "opentelemetry" | undefined;
+  readonly file?: string | undefined;
+  /** A collector's OTLP/HTTP route for traces. By default, the one in the `OTEL_EXPORTER_OTLP_*` variables. */
+  readonly url?: string | undefined;
+  /** Attributes of the server, such as `service.name`. They override `OTEL_RESOURCE_ATTRIBUTES`. */
+  readonly resource?: Readonly<Record<string, string>> | undefined;
+  /** How many spans may wait for the collector before new ones are dropped. 2048 by default. */
+  readonly maxQueueSize?: number | undefined;
+  /** How many spans one post may hold. 512 by default. */
+  readonly maxExportBatchSize?: number | undefined;
+  /** The longest delay before a span is exported. 1000 by default. */
+  readonly scheduleDelayMs?: number | undefined;
+}
 
 const NUMBERS = new Map<string, readonly [name: "rate" | "count" | "logFrequency", least: number]>([
   ["trace_rate", ["rate", 0]],

@@ -1,4 +1,5 @@
-import { clockMs, type Span, type SpanFacts, type SpanSource } from "@x/protocol";
+import type { Span, SpanFacts } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
 import type { RequestTrace, WireTimes } from "./request-trace.js";
 
 /**
@@ -11,14 +12,9 @@ export class WireSpan implements Span {
   readonly #times: WireTimes;
   #trace: RequestTrace | undefined;
 
-  /** What a front end gets as its tracer when requests may be traced in Triton's way. */
-  static source(transport: WireTimes["transport"], tracer: SpanSource | undefined): SpanSource {
-    return { startSpan: (...start) => new WireSpan(transport, tracer?.startSpan(...start)) };
-  }
-
-  private constructor(transport: WireTimes["transport"], inner: Span | undefined) {
+  constructor(transport: WireTimes["transport"], operation: string, inner: Span | undefined) {
     this.inner = inner;
-    this.#times = { transport, receiveStart: clockMs(), sendStart: 0 };
+    this.#times = { transport, operation, receiveStart: clockMs(), sendStart: 0 };
   }
 
   get traceparent(): string {
@@ -32,7 +28,7 @@ export class WireSpan implements Span {
   }
 
   child(name: string, facts?: SpanFacts): Span {
-    return new WireSpan(this.#times.transport, this.inner?.child(name, facts));
+    return new WireSpan(this.#times.transport, name, this.inner?.child(name, facts));
   }
 
   record(...step: Parameters<Span["record"]>): void {

@@ -1,5 +1,7 @@
 import { extname, join } from "node:path";
-import { closestMatch, type ModelConfig, quote } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { closestMatch, quote } from "@x/protocol/internal";
+import { MODEL_FILE_NAMES } from "@x/runtime/internal";
 import { listFiles, resolveInside, statOf } from "./files.js";
 import type { ConfigProblem } from "./problems.js";
 
@@ -8,7 +10,7 @@ export type Backend = "node" | "onnxruntime";
 
 /** Each backend's default files. The others are known so that their models are reported as what they are. */
 const DEFAULT_FILES = new Map<string, readonly string[]>([
-  ["node", ["model.ts", "model.js", "model.mjs", "model.mts", "model.cjs"]],
+  ["node", MODEL_FILE_NAMES],
   ["onnxruntime", ["model.onnx"]],
   ["python", ["model.py"]],
   ["tensorrt", ["model.plan"]],
@@ -63,10 +65,12 @@ export function chooseBackend(
 }
 
 /** Why a model of a backend that this server lacks is unavailable. */
-export function describeMissingBackend(backend: string): string {
+export function describeMissingBackend(backend: string, versionDirectory: string | undefined): string {
   const meant =
     closestMatch(backend, ["node", "onnxruntime"]) ?? (/^(onnx|ort)/i.test(backend) ? "onnxruntime" : undefined);
-  const hint = meant ? `did you mean "${meant}"?` : 'this server has "node" and "onnxruntime"';
+  const hint = meant
+    ? `did you mean "${meant}"?`
+    : (fittingBackend(versionDirectory) ?? 'this server has "node" and "onnxruntime"');
   return `unable to find backend ${quote(backend)}; ${hint}`;
 }
 
@@ -81,7 +85,18 @@ export function findModelFile(backend: Backend, config: ModelConfig, versionDire
     if (statOf(file)?.isFile()) return file;
   }
   const wanted = names.slice(0, 3).map(quote).join(" or ");
-  return { path, message: `there is no ${wanted} in ${quote(versionDirectory)}${otherModelFile(versionDirectory)}` };
+  const fitting = config.defaultModelFilename ? undefined : fittingBackend(versionDirectory);
+  const hint = fitting ? `; ${fitting}` : otherModelFile(versionDirectory);
+  return { path, message: `there is no ${wanted} in ${quote(versionDirectory)}${hint}` };
+}
+
+/** What to write, when a version folder has the model file of one of this server's backends. */
+function fittingBackend(versionDirectory: string | undefined): string | undefined {
+  for (const backend of ["node", "onnxruntime"]) {
+    const file = DEFAULT_FILES.get(backend)!.find((name) => versionDirectory && statOf(join(versionDirectory, name)));
+    if (file) return `to run the ${file} in its version folder, write backend: "${backend}" in config.pbtxt`;
+  }
+  return undefined;
 }
 
 /** The end of a message, when a version folder has what looks like a model under another name. */

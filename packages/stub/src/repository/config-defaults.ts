@@ -3,13 +3,6 @@ import { createModelConfig } from "@x/protocol/config";
 import { isEnsemble } from "./backend-choice.js";
 import type { ConfigProblem } from "./problems.js";
 
-/** One instance that a config asks for. */
-export interface InstancePlan {
-  readonly name: string;
-  /** It loads, but gets no work. */
-  readonly passive: boolean;
-}
-
 const DEFAULT_SEQUENCE_IDLE_MICROSECONDS = 1_000_000;
 
 /** Fills in what Triton does, so that clients read back the values in force. */
@@ -29,45 +22,45 @@ export function withDefaults(written: ModelConfig): ModelConfig {
     config.instanceGroup.length > 0
       ? config.instanceGroup
       : createModelConfig({ instanceGroup: [{ name: config.name }] }).instanceGroup;
-  config.instanceGroup = groups.map((group, index): ModelInstanceGroup => ({
-    ...group,
-    name: group.name || `${config.name}_${index}`,
-    kind: group.kind === "KIND_MODEL" ? group.kind : "KIND_CPU",
-    count: group.count || (config.backend === "onnxruntime" ? 2 : 1),
-    gpus: [],
-  }));
+  const isOnnx = config.backend === "onnxruntime";
+  const isAccelerated = Boolean(config.optimization?.executionAccelerators?.gpuExecutionAccelerator.length);
+  config.instanceGroup = groups.map(({ name, kind, count, gpus, ...rest }, index): ModelInstanceGroup => {
+    const onGpu = isOnnx && (kind === "KIND_GPU" || (kind === "KIND_AUTO" && (isAccelerated || gpus.length > 0)));
+    return {
+      ...rest,
+      name: name || `${config.name}_${index}`,
+      kind: onGpu ? "KIND_GPU" : kind === "KIND_MODEL" ? kind : "KIND_CPU",
+      count: count || (isOnnx && !onGpu ? 2 : 1),
+      gpus: onGpu ? [...new Set(gpus.length > 0 ? gpus : [0])] : [],
+    };
+  });
   return config;
 }
 
-/** The instances of a completed config. */
-export function planInstances({ instanceGroup }: ModelConfig): InstancePlan[] {
-  return instanceGroup.flatMap(({ name, count, passive }) =>
-    Array.from({ length: count }, (_, index) => ({ name: `${name}_${index}`, passive })),
-  );
-}
-
 /** One warning for all the fields that only a GPU or another of Triton's parts would act on. */
-export function ignoredFieldsWarning(config: ModelConfig): ConfigProblem | undefined {
+export function ignoredFields(config: ModelConfig): ConfigProblem[] {
   const { instanceGroup, optimization } = config;
   const tensors = [...config.input, ...config.output];
+  const cpuOnly = config.backend !== "onnxruntime";
   const fields = Object.entries({
-    "instance_group.kind": instanceGroup.some(({ kind }) => kind === "KIND_GPU"),
-    "instance_group.gpus": instanceGroup.some(({ gpus }) => gpus.length > 0),
+    "instance_group.kind": cpuOnly && instanceGroup.some(({ kind }) => kind === "KIND_GPU"),
+    "instance_group.gpus": instanceGroup.some(
+      ({ kind, gpus }) => gpus.length > 0 && (cpuOnly || kind === "KIND_CPU" || kind === "KIND_MODEL"),
+    ),
     "instance_group.profile": instanceGroup.some(({ profile }) => profile.length > 0),
     "instance_group.secondary_devices": instanceGroup.some(({ secondaryDevices }) => secondaryDevices.length > 0),
     "instance_group.rate_limiter": instanceGroup.some(({ rateLimiter }) => rateLimiter),
     "instance_group.host_policy": instanceGroup.some(({ hostPolicy }) => hostPolicy),
     "optimization.cuda": optimization?.cuda,
     "optimization.priority": optimization && optimization.priority !== "PRIORITY_DEFAULT",
-    "optimization.execution_accelerators": optimization?.executionAccelerators,
+    "optimization.execution_accelerators": cpuOnly && optimization?.executionAccelerators,
     cc_model_filenames: Object.keys(config.ccModelFilenames).length > 0,
     is_shape_tensor: tensors.some(({ isShapeTensor }) => isShapeTensor),
     is_non_linear_format_io: tensors.some(({ isNonLinearFormatIo }) => isNonLinearFormatIo),
+    runtime: config.runtime,
     model_operations: config.modelOperations,
   }).flatMap(([name, isSet]) => (isSet ? [name] : []));
-  if (fields.length === 0) return undefined;
-  return {
-    path: fields[0]!.split("."),
-    message: `this server has no GPU and runs models on the CPU, so it ignores ${fields.join(", ")}`,
-  };
+  if (fields.length === 0) return [];
+  const message = `this server ${cpuOnly ? "runs such a model on the CPU, so it " : ""}ignores ${fields.join(", ")}`;
+  return [{ path: fields[0]!.split("."), message, severity: "warning" }];
 }

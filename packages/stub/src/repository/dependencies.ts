@@ -1,4 +1,4 @@
-import { quote } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
 import { stepVersion } from "../scheduling/index.js";
 import { namespacedId } from "./catalog.js";
 import type { ModelPlan } from "./model-plan.js";
@@ -6,10 +6,13 @@ import { ModelMistakes, placeProblem } from "./problems.js";
 
 /** The model that one step of an ensemble runs. */
 export interface Dependency {
+  /** The name itself, if no model or several have it. */
   readonly id: string;
   readonly name: string;
   /** `""` for the latest. */
   readonly version: string;
+  /** The ids of the models that have the name, when it is ambiguous. */
+  readonly rivals: readonly string[] | undefined;
 }
 
 /** A plan, with what it depends on: nothing, unless it is an ensemble. */
@@ -18,12 +21,14 @@ export interface LinkedPlan extends ModelPlan {
   readonly dependencies: readonly Dependency[];
 }
 
-/** Finds an ensemble's models. Where a name is in several repositories, the ensemble's own wins. */
-export function linkPlan(plan: ModelPlan, known: { has(id: string): boolean }): LinkedPlan {
-  const dependencies = (plan.config.ensembleScheduling?.step ?? []).map((step) => {
+/** Finds an ensemble's models as Triton does: the one in its own repository, or else the only one of that name. */
+export function linkPlan(plan: ModelPlan, idsOf: (name: string) => readonly string[]): LinkedPlan {
+  const dependencies = (plan.config.ensembleScheduling?.step ?? []).map((step): Dependency => {
     const name = step.modelName;
-    const sibling = namespacedId(step.modelNamespace || plan.repository, name);
-    return { id: known.has(sibling) ? sibling : name, name, version: stepVersion(step) };
+    const ids = [...new Set(idsOf(name))].sort();
+    const own = namespacedId(step.modelNamespace || plan.repository, name);
+    const id = ids.includes(own) ? own : ids.length === 1 ? ids[0]! : name;
+    return { id, name, version: stepVersion(step), rivals: ids.length > 1 && !ids.includes(id) ? ids : undefined };
   });
   return { ...plan, dependencies };
 }
@@ -47,9 +52,10 @@ export function checkForCycle(plan: LinkedPlan, planOf: (id: string) => LinkedPl
 
 /** The mistake of an ensemble whose step has no model to run. */
 export function missingDependency(plan: LinkedPlan, stepIndex: number, why: string): ModelMistakes {
-  const { name, version } = plan.dependencies[stepIndex]!;
+  const { name, version, rivals } = plan.dependencies[stepIndex]!;
+  const reason = rivals ? `which is ambiguous: it could be ${rivals.map(quote).join(" or ")}` : why;
   const hint = version === "0" ? " (set model_version: -1 for the latest)" : "";
-  const message = `ensemble ${quote(plan.name)} depends on ${quote(name)}${version && ` version ${version}`}${hint}, ${why}`;
+  const message = `ensemble ${quote(plan.name)} depends on ${quote(name)}${version && ` version ${version}`}${hint}, ${reason}`;
   return new ModelMistakes(
     placeProblem({ path: ["ensembleScheduling", "step", stepIndex, "modelName"], message }, plan.configFile),
   );

@@ -1,19 +1,20 @@
-import { InferenceError, type LimitOptions, messageOf, type ModelConfig, resolveLimits } from "@x/protocol";
-import { openModel } from "../backends/index.js";
-import type { ModelHost } from "../contracts/backend.js";
-import { scanCatalog } from "./catalog.js";
+import { basename } from "node:path";
+import { InferenceError, type LimitOptions, type ModelConfig } from "@x/protocol";
+import { messageOf, resolveLimits } from "@x/protocol/internal";
+import { type ModelHost, openModel } from "@x/runtime/internal";
+import { misplacedModel, scanCatalog } from "./catalog.js";
 import { checkForCycle, type LinkedPlan, linkPlan, missingDependency } from "./dependencies.js";
 import { statOf } from "./files.js";
 import { planModel, type VersionPlan } from "./model-plan.js";
 import { prepareConfig, type PreparedConfig } from "./prepare-config.js";
 import { type Finding, findingsOf, ModelMistakes, placeProblem } from "./problems.js";
 import { DEFAULT_MAX_BATCH_SIZE, type ReadSettings } from "./settings.js";
-import { Turns } from "./turns.js";
+import { Semaphore } from "./semaphore.js";
 
 /** A mistake in a model repository. */
 export interface RepositoryProblem {
   readonly model: string;
-  /** An error keeps the model from loading. A warning does not end start-up. */
+  /** An error keeps the model from loading. A warning does not stop the server from starting. */
   readonly severity: "error" | "warning";
   /** The file or folder that it is in. */
   readonly file: string;
@@ -29,7 +30,7 @@ export interface RepositoryModel {
   readonly config: ModelConfig;
 }
 
-/** What `inspectRepository` finds. A model with an error is among the problems only. */
+/** What `inspectRepository` finds. A model with an error appears in `problems` and not in `models`. */
 export interface RepositoryReport {
   /** By name, and lowest version first. */
   readonly models: RepositoryModel[];
@@ -41,25 +42,38 @@ export interface InspectOptions {
   /** Prefers `configs/<name>.pbtxt` to `config.pbtxt`. */
   readonly modelConfigName?: string | undefined;
   readonly limits?: LimitOptions | undefined;
+  /**
+   * Skips reading a model's weights if its config lists every tensor, so that the weights need not be present. A
+   * TypeScript model is still imported.
+   */
+  readonly trustConfigs?: boolean | undefined;
 }
 
-/** What `inspectRepository` does. Apart from it, so that importing the package does not load this. */
-export function inspect(path: string | readonly string[], options: InspectOptions): Promise<RepositoryReport> {
+/**
+ * The implementation of `inspectRepository`, in a separate module so that importing the package does not load it. With
+ * `only`, it reads just that model.
+ */
+export function inspect(
+  path: string | readonly string[],
+  options: InspectOptions,
+  only?: string,
+): Promise<RepositoryReport> {
   const settings: ReadSettings = {
     limits: resolveLimits(options.limits),
     configName: options.modelConfigName,
     autoComplete: true,
     defaultMaxBatchSize: DEFAULT_MAX_BATCH_SIZE,
     tracksChanges: false,
+    trustsConfigs: options.trustConfigs,
   };
-  return new Inspection(settings).run([path].flat());
+  return new Inspection(settings).run([path].flat(), only);
 }
 
 type Versions = ReadonlyMap<string, PreparedConfig>;
 
 class Inspection {
   readonly #settings: ReadSettings;
-  readonly #turns = new Turns(4);
+  readonly #imports = new Semaphore(4);
   readonly #plans = new Map<string, LinkedPlan>();
   readonly #versions = new Map<string, Promise<Versions>>();
   readonly #problems = new Map<string, RepositoryProblem>();
@@ -68,12 +82,19 @@ class Inspection {
     this.#settings = settings;
   }
 
-  async run(paths: readonly string[]): Promise<RepositoryReport> {
-    const catalog = scanCatalog({ paths, inline: {}, namespacing: false });
+  async run(paths: readonly string[], only: string | undefined): Promise<RepositoryReport> {
+    const { models: catalog, otherFolders } = scanCatalog({ paths, inline: {}, namespacing: false });
+    for (const directory of otherFolders) {
+      const finding = misplacedModel(directory);
+      if (finding) this.#report({ name: basename(directory), directory }, "warning", [finding]);
+    }
     const plans = new Map<string, LinkedPlan>();
     for (const location of catalog.values()) {
       await this.#reporting(location, async () =>
-        plans.set(location.id, linkPlan(await planModel(location, this.#settings), catalog)),
+        plans.set(
+          location.id,
+          linkPlan(await planModel(location, this.#settings), (name) => [name]),
+        ),
       );
     }
     for (const plan of plans.values()) {
@@ -83,7 +104,7 @@ class Inspection {
       });
     }
     const models = await Promise.all(
-      [...catalog.keys()]
+      (only === undefined ? [...catalog.keys()] : [only])
         .sort()
         .map(async (name) =>
           [...(await this.#versionsOf(name))].map(([version, { config }]) => ({ name, version, config })),
@@ -123,9 +144,9 @@ class Inspection {
       // Another backend may fill in what its config file leaves out.
       steps.push(step.config.output.length > 0 ? step : undefined);
     }
-    const declared = await this.#turns.take(() => this.#readDeclarations(versionPlan));
+    const declared = await this.#imports.run(() => this.#readDeclarations(versionPlan));
     const prepared = prepareConfig(plan, versionPlan, { declared, steps }, this.#settings);
-    if (prepared.warning && !plan.missingBackend) this.#report(plan, "warning", [prepared.warning]);
+    if (!plan.missingBackend) this.#report(plan, "warning", prepared.warnings);
     return prepared;
   }
 
@@ -170,7 +191,7 @@ function offlineHost({ limits }: ReadSettings): ModelHost {
   };
   const ignore = (): void => undefined;
   return {
-    service: { admit: refuse, inferStream: refuse, unary: async () => refuse() },
+    service: { inferStream: refuse, unary: async () => refuse() },
     log: { debug: ignore, info: ignore, warn: ignore, error: ignore },
     limits,
     updateMetric: ignore,

@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
-import { messageOf, type ModelConfig, quote } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { messageOf, quote } from "@x/protocol/internal";
+import { decodeText } from "@x/protocol/internal/text";
 import { resolveInside } from "./files.js";
 import type { ConfigProblem } from "./problems.js";
 
@@ -18,12 +20,7 @@ export function readLabels(
     try {
       const path = directory === undefined ? labelFilename : resolveInside(directory, labelFilename);
       if (path === undefined) throw new Error("it must lie inside the model's folder");
-      labels.set(
-        name,
-        readFileSync(path, "utf8")
-          .replace(/^\uFEFF/, "")
-          .split(/\r?\n/),
-      );
+      labels.set(name, decodeText(readFileSync(path), "it").split("\n"));
     } catch (error) {
       const message = `cannot read the label file ${quote(labelFilename)} of output ${quote(name)}: ${messageOf(error)}`;
       problems.push({ path: ["output", index, "labelFilename"], message });

@@ -1,15 +1,17 @@
-import { InferenceError, messageOf, quote } from "@x/protocol";
-import type { Logger } from "../contracts/logger.js";
-import type { ModelLocation } from "./catalog.js";
+import { InferenceError } from "@x/protocol";
+import { messageOf, quote } from "@x/protocol/internal";
+import type { Logger } from "@x/runtime/internal";
+import { type Catalog, type ModelLocation, modelsCalled } from "./catalog.js";
 import { checkForCycle, type LinkedPlan, linkPlan } from "./dependencies.js";
 import type { LoadFailure, ModelLoader } from "./model-loader.js";
-import { type ModelOverride, planModel } from "./model-plan.js";
+import { planModel } from "./model-plan.js";
 import type { ModelTable } from "./model-table.js";
+import type { ModelOverride } from "./overrides.js";
 import type { ReadSettings } from "./settings.js";
 
 /** What a round of loading works with. */
 export interface RoundContext {
-  readonly catalog: ReadonlyMap<string, ModelLocation>;
+  readonly catalog: Catalog;
   readonly table: ModelTable;
   readonly loader: ModelLoader;
   readonly settings: ReadSettings;
@@ -24,6 +26,27 @@ export function pollError(name: string, cause: unknown): InferenceError {
   return new InferenceError("INTERNAL", details, { cause });
 }
 
+/** The names of some models, and of every model that loading them would load. Never rejects. */
+export async function namesLoadedWith(
+  roots: readonly ModelLocation[],
+  override: ModelOverride | undefined,
+  catalog: Catalog,
+  settings: ReadSettings,
+): Promise<Set<string>> {
+  const names = new Set(roots.map(({ name }) => name));
+  const visit = async (location: ModelLocation, ownOverride?: ModelOverride): Promise<void> => {
+    // The load itself reports a model that cannot be read.
+    const plan = await planModel(location, { ...settings, tracksChanges: false }, ownOverride).catch(() => undefined);
+    for (const { modelName } of plan?.config.ensembleScheduling?.step ?? []) {
+      if (names.has(modelName)) continue;
+      names.add(modelName);
+      for (const step of modelsCalled(catalog, modelName)) await visit(step);
+    }
+  };
+  for (const root of roots) await visit(root, override);
+  return names;
+}
+
 /** Loads some models, each after the models that it depends on. Gives the outcome for every model that it touched. */
 export async function loadRound(
   roots: readonly ModelLocation[],
@@ -35,19 +58,20 @@ export async function loadRound(
   const fail = (location: ModelLocation, cause: unknown): void => {
     const error = pollError(location.name, cause);
     log.error(error.details);
-    if (catalog.has(location.id)) table.markFailed(location, [], messageOf(cause), !isStrict);
+    if (catalog.models.has(location.id)) table.markFailed(location, [], messageOf(cause), !isStrict);
     outcomes.set(location.id, { error, lacksBackend: false });
   };
 
+  const idsOf = (name: string) => [...modelsCalled(catalog, name), ...table.present(name)].map(({ id }) => id);
   const read = async (location: ModelLocation, ownOverride?: ModelOverride): Promise<void> => {
     if (plans.has(location.id)) return;
     plans.set(location.id, undefined);
     try {
-      const plan = linkPlan(await planModel(location, settings, ownOverride), catalog);
+      const plan = linkPlan(await planModel(location, settings, ownOverride), idsOf);
       plans.set(plan.id, plan);
-      // Loading an ensemble does not undo an override of one of its models.
-      const steps = plan.dependencies.filter(({ id }) => catalog.has(id) && !loader.wanted.get(id)?.override);
-      await Promise.all(steps.map(({ id }) => read(catalog.get(id)!)));
+      // As in Triton, a step's name loads from every repository that has it. An override of such a model stays.
+      const steps = plan.dependencies.flatMap(({ name }) => modelsCalled(catalog, name));
+      await Promise.all(steps.filter(({ id }) => !loader.wanted.get(id)?.override).map((step) => read(step)));
     } catch (cause) {
       fail(location, cause);
     }

@@ -1,13 +1,15 @@
-import { type Deferred, deferred, type InferenceError, type ModelConfig } from "@x/protocol";
-import type { OpenedModel } from "../contracts/backend.js";
-import type { ModelInstance } from "../contracts/instance.js";
+import type { InferenceError, ModelConfig } from "@x/protocol";
+import { type Deferred, deferred } from "@x/protocol/internal";
+import { type ModelInstance, type OpenedModel, Signature } from "@x/runtime/internal";
+import { ReplySize } from "../budget/reply-size.js";
 import type { Scheduler } from "../contracts/scheduler.js";
-import type { MeasuredModel } from "../observability/metrics.js";
+import type { MeasuredModel } from "../observability/model-metrics.js";
 import type { ModelStats } from "../observability/model-stats.js";
+import { namespaceOf } from "./catalog.js";
+import type { ImportedFiles } from "./imported-files.js";
 import type { Labels } from "./labels.js";
 import type { ModelPlan, VersionPlan } from "./model-plan.js";
 import type { OverrideFolder } from "./overrides.js";
-import { Signature } from "./signature.js";
 
 /** A request, or an ensemble's pin, that keeps a model from being torn down. */
 export interface ModelUser {
@@ -27,6 +29,7 @@ export interface LoadedParts {
   /** Absent for an ensemble. */
   readonly opened: OpenedModel | undefined;
   readonly instances: readonly ModelInstance[];
+  readonly imports: ImportedFiles;
 }
 
 let lastCopy = 0;
@@ -39,11 +42,13 @@ export class LoadedModel implements MeasuredModel {
   /** Tells this copy from every other, so that no cached response outlives a reload. */
   readonly copy = ++lastCopy;
   readonly signature: Signature;
+  readonly replySize: ReplySize;
   readonly labels: Labels;
   readonly stats: ModelStats;
   readonly scheduler: Scheduler;
   readonly opened: OpenedModel | undefined;
   readonly fingerprint: string;
+  readonly imports: ImportedFiles;
   // These three change in place when only the instances or the version policy do.
   plan: ModelPlan;
   config: ModelConfig;
@@ -56,16 +61,18 @@ export class LoadedModel implements MeasuredModel {
   #unused: Deferred<void> | undefined;
   #retired: Promise<void> | undefined;
 
-  constructor({ plan, versionPlan, config, labels, stats, scheduler, opened, instances }: LoadedParts) {
+  constructor({ plan, versionPlan, config, labels, stats, scheduler, opened, instances, imports }: LoadedParts) {
     this.name = plan.name;
     this.version = versionPlan.version;
-    this.namespace = plan.id === plan.name ? undefined : plan.repository;
+    this.namespace = namespaceOf(plan);
     this.signature = new Signature(config);
+    this.replySize = new ReplySize(this.signature);
     this.labels = labels;
     this.stats = stats;
     this.scheduler = scheduler;
     this.opened = opened;
     this.fingerprint = versionPlan.fingerprint;
+    this.imports = imports;
     this.plan = plan;
     this.config = config;
     this.instances = instances;
@@ -109,6 +116,11 @@ export class LoadedModel implements MeasuredModel {
       .then(() => closeAll(instances))
       .finally(() => this.#leaving.delete(leaving));
     this.#leaving.add(leaving);
+  }
+
+  /** Resolves when the instances that have been dismissed so far are closed. */
+  async whenDismissed(): Promise<void> {
+    await Promise.all(this.#leaving);
   }
 
   /** Tears the model down after its last user, and after its live sequences if it `keepsSequences`. Never rejects. */

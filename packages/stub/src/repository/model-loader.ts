@@ -1,11 +1,13 @@
-import { InferenceError, messageOf, quote } from "@x/protocol";
-import { type LinkedPlan, missingDependency } from "./dependencies.js";
+import { InferenceError } from "@x/protocol";
+import { messageOf, quote } from "@x/protocol/internal";
+import { checkForCycle, type LinkedPlan, linkPlan, missingDependency } from "./dependencies.js";
+import type { ImportedFiles } from "./imported-files.js";
 import type { LoadedModel } from "./loaded-model.js";
 import type { VersionPlan } from "./model-plan.js";
 import type { ModelTable } from "./model-table.js";
 import { formatFinding } from "./problems.js";
-import { Turns } from "./turns.js";
-import { type LoadEnvironment, type StagedVersion, stageVersion } from "./version-loader.js";
+import { Semaphore } from "./semaphore.js";
+import { type LoadEnvironment, type StagedVersion, stageVersion, type VersionLoad } from "./version-loader.js";
 
 /** Why a model did not load. */
 export interface LoadFailure {
@@ -20,14 +22,16 @@ export class ModelLoader {
   readonly wanted = new Map<string, LinkedPlan>();
   readonly #table: ModelTable;
   readonly #environment: LoadEnvironment;
-  readonly #loads: Turns;
-  readonly #turns = new Map<string, Turns>();
+  readonly #loads: Semaphore;
+  readonly #turns = new Map<string, Semaphore>();
   readonly #lackingBackend = new Set<string>();
+  /** What each model imported in its last load, even if that failed. */
+  readonly #imports = new Map<string, ImportedFiles[]>();
 
   constructor(table: ModelTable, environment: LoadEnvironment) {
     this.#table = table;
     this.#environment = environment;
-    this.#loads = new Turns(environment.settings.loadConcurrency);
+    this.#loads = new Semaphore(environment.settings.loadConcurrency);
   }
 
   /** Loads all of a plan's versions and swaps them in, or leaves what was serving as it is. */
@@ -38,10 +42,25 @@ export class ModelLoader {
   /** Loads an ensemble again after one of its models has changed, and takes it out of service if they no longer fit. */
   refresh(id: string): Promise<void> {
     return this.#inTurn(id, async () => {
-      const plan = this.wanted.get(id);
-      const failure = plan && (await this.#load(plan));
-      if (failure) void this.#table.serve(plan, [], messageOf(failure.error.cause));
+      const linked = this.wanted.get(id);
+      if (!linked) return;
+      const plan = this.relink(linked);
+      this.wanted.set(id, plan);
+      const failure = await this.#load(plan);
+      if (failure) return void this.#table.serve(plan, [], messageOf(failure.error.cause));
+      for (const step of plan.dependencies.filter((step, index) => step.id !== linked.dependencies[index]!.id))
+        this.#environment.log.warn(`ensemble ${quote(plan.name)} now uses ${quote(step.id)}`);
     });
+  }
+
+  /** A plan with its steps looked up again among the models that are present now. */
+  relink(plan: LinkedPlan): LinkedPlan {
+    return linkPlan(plan, (name) => this.#table.present(name).map(({ id }) => id));
+  }
+
+  /** Whether a file that a model imported in its last load has changed since. */
+  hasChangedImports(id: string): boolean {
+    return this.#imports.get(id)?.some((imports) => imports.haveChanged()) ?? false;
   }
 
   /** Takes a model out of service. The result resolves when it has been torn down too. */
@@ -49,20 +68,33 @@ export class ModelLoader {
     return this.#inTurn(id, async () => {
       if (this.wanted.delete(id)) this.#environment.log.info(`unloading ${quote(name)}`);
       this.#lackingBackend.delete(id);
-      return { tornDown: this.#table.serve({ id, name }, []) };
+      this.#imports.delete(id);
+      return { tornDown: this.#settle(id, this.#table.remove({ id, name })) };
     });
   }
 
   #inTurn<T>(id: string, change: () => Promise<T>): Promise<T> {
-    if (!this.#turns.has(id)) this.#turns.set(id, new Turns(1));
-    return this.#turns.get(id)!.take(change);
+    if (!this.#turns.has(id)) this.#turns.set(id, new Semaphore(1));
+    return this.#turns.get(id)!.run(change);
+  }
+
+  /** Reports what is left of a model after `teardown`. It waits its turn, so that no load is half done. */
+  async #settle(id: string, teardown?: Promise<unknown>): Promise<void> {
+    await teardown;
+    await this.#inTurn(id, async () => {
+      const copies = this.#table.all().filter(({ plan }) => plan.id === id);
+      const left = copies.flatMap(({ version, instances }) => instances.map(({ name }) => ({ version, name })));
+      this.#environment.onSettled(id, left);
+    });
   }
 
   async #load(plan: LinkedPlan): Promise<LoadFailure | undefined> {
     const { log } = this.#environment;
     const versions = plan.versions.map(({ version }) => version);
+    this.#imports.set(plan.id, []);
     try {
       if (plan.missingBackend) throw new InferenceError("UNIMPLEMENTED", plan.missingBackend);
+      checkForCycle(plan, (id) => this.wanted.get(id));
       const steps = plan.dependencies.map((_, index) => this.#findStep(plan, index));
       this.#table.markLoading(plan, versions);
       const staged = await this.#stageAll(plan, steps);
@@ -71,19 +103,19 @@ export class ModelLoader {
       for (const version of staged) version.commit();
       this.wanted.set(plan.id, plan);
       this.#lackingBackend.delete(plan.id);
-      void this.#table.serve(
-        plan,
-        staged.map(({ model }) => model),
-      );
+      const models = staged.map(({ model }) => model);
+      const teardowns = [this.#table.serve(plan, models), ...models.map((model) => model.whenDismissed())];
+      void this.#settle(plan.id, Promise.all(teardowns));
       return undefined;
     } catch (cause) {
       const reason = messageOf(cause);
-      const isServing = this.#table.versionsOf(plan.id).length > 0;
+      const isServing = this.#table.serving(plan.id).length > 0;
       const lacksBackend =
         Boolean(plan.missingBackend) || plan.dependencies.some(({ id }) => this.#lackingBackend.has(id));
       if (!isServing) this.wanted.set(plan.id, plan);
       if (!isServing && lacksBackend) this.#lackingBackend.add(plan.id);
       this.#table.markFailed(plan, versions, reason, lacksBackend || isServing);
+      void this.#settle(plan.id);
       const details = `failed to load ${quote(plan.name)}: ${reason}`;
       log[lacksBackend ? "warn" : "error"](details);
       return { error: new InferenceError("INVALID_ARGUMENT", details, { cause }), lacksBackend };
@@ -92,7 +124,7 @@ export class ModelLoader {
 
   #findStep(plan: LinkedPlan, index: number): LoadedModel {
     const { id, version } = plan.dependencies[index]!;
-    const loaded = this.#table.versionsOf(id);
+    const loaded = this.#table.serving(id);
     const step = version === "" ? loaded.at(-1) : loaded.find((model) => model.version === version);
     if (step) return step;
     throw missingDependency(plan, index, loaded.length > 0 ? "which is not loaded" : "which has no loaded version");
@@ -100,7 +132,7 @@ export class ModelLoader {
 
   async #stageAll(plan: LinkedPlan, steps: readonly LoadedModel[]): Promise<StagedVersion[]> {
     const results = await Promise.allSettled(
-      plan.versions.map((version) => this.#loads.take(() => this.#stage(plan, version, steps))),
+      plan.versions.map((version) => this.#loads.run(() => this.#stage(plan, version, steps))),
     );
     const staged = results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
     const failed = results.findIndex((result) => result.status === "rejected");
@@ -114,10 +146,17 @@ export class ModelLoader {
   }
 
   async #stage(plan: LinkedPlan, versionPlan: VersionPlan, steps: readonly LoadedModel[]): Promise<StagedVersion> {
-    const current = this.#table.versionsOf(plan.id).find(({ version }) => version === versionPlan.version);
+    const load: VersionLoad = {
+      plan,
+      versionPlan,
+      current: this.#table.serving(plan.id).find(({ version }) => version === versionPlan.version),
+      steps,
+      watch: (imports) => this.#imports.get(plan.id)!.push(imports),
+      onRestart: this.#table.countRestart.bind(this.#table, plan.id),
+    };
     for (let retries = this.#environment.settings.loadRetries; ; retries--) {
       try {
-        return await stageVersion(plan, versionPlan, current, steps, this.#environment);
+        return await stageVersion(load, this.#environment);
       } catch (error) {
         if (retries <= 0) throw error;
       }

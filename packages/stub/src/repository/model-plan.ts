@@ -1,13 +1,13 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { checkLimit, isRecord, type ModelConfig, oneLine, quote } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { checkLimit, isRecord, oneLine, quote } from "@x/protocol/internal";
 import { configText, createModelConfig, parseModelConfig } from "@x/protocol/config";
-import { readDefinition } from "../model/declarations.js";
-import type { ModelSource } from "../contracts/backend.js";
+import { type ModelSource, readDefinition } from "@x/runtime/internal";
 import { chooseBackend, describeMissingBackend, findModelFile, isBackend, isEnsemble } from "./backend-choice.js";
 import { DUPLICATE_REASON, type ModelLocation } from "./catalog.js";
 import { fingerprint, listFiles, statOf } from "./files.js";
-import type { OverrideFolder } from "./overrides.js";
+import type { ModelOverride } from "./overrides.js";
 import { type ConfigFile, type ConfigProblem, type Finding, ModelMistakes, placeProblem } from "./problems.js";
 import type { ReadSettings } from "./settings.js";
 import { describeNoVersion, isVersion, pickVersions } from "./versions.js";
@@ -34,12 +34,6 @@ export interface ModelPlan extends ModelLocation {
   readonly warnings: readonly Finding[];
 }
 
-/** What a load request puts in place of a model's config file and folder. */
-export interface ModelOverride {
-  readonly config: ModelConfig;
-  readonly folder: OverrideFolder | undefined;
-}
-
 /** Reads a model's config and finds its versions. */
 export async function planModel(
   location: ModelLocation,
@@ -56,14 +50,28 @@ export async function planModel(
   const warnings: Finding[] = [];
   const numbers = pickVersions(directory, written, warnings, configFile);
   if (!configFile && !override) warnings.push(...misplacedConfigs(directory, numbers));
-  const choice = chooseBackend(written, numbers.length > 0 ? join(directory, numbers[0]!) : undefined);
+  const versionDirectory = numbers.length > 0 ? join(directory, numbers[0]!) : undefined;
+  const choice = chooseBackend(written, versionDirectory);
+  if (settings.trustsConfigs && listsEveryTensor(written) && !("backend" in choice && choice.backend === "node")) {
+    const config = "message" in choice ? written : { ...written, ...choice };
+    const versions = (numbers.length > 0 ? numbers : ["1"]).map((version) => ({
+      version,
+      source: undefined,
+      fingerprint: "",
+    }));
+    return { ...location, directory, config, configFile, override, versions, missingBackend: undefined, warnings };
+  }
   const missingBackend =
     "backend" in choice && choice.backend && !isBackend(choice.backend)
-      ? describeMissingBackend(choice.backend)
+      ? describeMissingBackend(choice.backend, versionDirectory)
       : undefined;
   if (numbers.length === 0 && !missingBackend)
     throw mistake({ path: ["versionPolicy"], message: describeNoVersion(location.name, directory) });
   if ("message" in choice) throw mistake(choice);
+  if (isEnsemble(written) && !written.platform) {
+    const message = 'Triton would refuse an ensemble whose config does not say platform: "ensemble"';
+    warnings.push(placeProblem({ path: ["ensembleScheduling"], message }, configFile));
+  }
   const config = { ...written, ...choice };
   const { backend } = config;
   const versions = numbers.map(async (version): Promise<VersionPlan> => {
@@ -71,7 +79,7 @@ export async function planModel(
     if (isBackend(backend)) {
       const file = findModelFile(backend, config, join(directory, version));
       if (typeof file !== "string") throw mistake(file);
-      source = { kind: backend, name: location.name, version, modelDirectory: directory, file };
+      source = { kind: backend, name: location.name, version, modelDirectory: directory, file, config };
     }
     const belongs = (name: string) =>
       name === version || !(isVersion(name) || name === "configs" || name === "config.pbtxt");
@@ -93,6 +101,12 @@ export async function planModel(
   };
 }
 
+function listsEveryTensor({ input, output }: ModelConfig): boolean {
+  const isWhole = ({ dataType, dims }: ModelConfig["output" | "input"][number]) =>
+    dataType !== "TYPE_INVALID" && dims.length > 0;
+  return input.length > 0 && output.length > 0 && input.every(isWhole) && output.every(isWhole);
+}
+
 function planInline(location: ModelLocation, override: ModelOverride | undefined): ModelPlan {
   const { name } = location;
   const definition = location.inline?.definition;
@@ -100,9 +114,11 @@ function planInline(location: ModelLocation, override: ModelOverride | undefined
   const written = named(override?.config ?? inlineEnsemble(definition) ?? createModelConfig(), name, mistake);
   const choice = isEnsemble(written) ? chooseBackend(written, undefined) : { backend: "node" };
   if ("message" in choice) throw mistake(choice);
-  const source = isEnsemble(written) ? undefined : ({ kind: "inline", name, version: "1", definition } as const);
-  const versions = [{ version: "1", source, fingerprint: "inline" }];
   const config = { ...written, ...choice };
+  const source = isEnsemble(written)
+    ? undefined
+    : ({ kind: "inline", name, version: "1", definition, config } as const);
+  const versions = [{ version: "1", source, fingerprint: "inline" }];
   return { ...location, config, configFile: undefined, override, versions, missingBackend: undefined, warnings: [] };
 }
 
@@ -135,7 +151,11 @@ function misplacedConfigs(directory: string, versions: readonly string[]): Findi
   );
 }
 
-function readConfigFile(directory: string, { configName, autoComplete, limits }: ReadSettings): ConfigFile | undefined {
+/** The text of a model's config, if it has one. */
+export function readConfigFile(
+  directory: string,
+  { configName, autoComplete, limits }: Pick<ReadSettings, "configName" | "autoComplete" | "limits">,
+): ConfigFile | undefined {
   const standard = join(directory, "config.pbtxt");
   for (const path of configName ? [join(directory, "configs", `${configName}.pbtxt`), standard] : [standard]) {
     const stats = statOf(path);
@@ -144,5 +164,8 @@ function readConfigFile(directory: string, { configName, autoComplete, limits }:
     return { path, text: configText(readFileSync(path), path) };
   }
   if (autoComplete) return undefined;
-  throw new ModelMistakes({ file: standard, message: "this file is missing, and completing configs is switched off" });
+  throw new ModelMistakes({
+    file: standard,
+    message: "this file is missing, and config auto-completion is switched off",
+  });
 }

@@ -1,24 +1,24 @@
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { InferenceError, type LoadModelRequest, type ModelIndexEntry } from "@x/protocol";
+import { didYouMean, invalidArgument, messageOf, quote } from "@x/protocol/internal";
 import {
-  checkLimit,
-  didYouMean,
-  InferenceError,
-  invalidArgument,
-  type LoadModelRequest,
-  messageOf,
-  type ModelIndexEntry,
-  quote,
-} from "@x/protocol";
-import { type ModelLocation, scanCatalog } from "./catalog.js";
-import { fingerprint } from "./files.js";
-import { loadRound, pollError } from "./load-round.js";
+  type Catalog,
+  describeOtherFolder,
+  misplacedModel,
+  type ModelLocation,
+  modelsCalled,
+  scanCatalog,
+} from "./catalog.js";
+import { ChangeOrder } from "./change-order.js";
+import { loadRound, namesLoadedWith, pollError } from "./load-round.js";
 import { type LoadFailure, ModelLoader } from "./model-loader.js";
-import type { ModelOverride } from "./model-plan.js";
 import type { ModelTable } from "./model-table.js";
-import { OverrideFolder, readConfigOverride } from "./overrides.js";
+import { type ModelOverride, readOverride } from "./overrides.js";
+import { formatFinding } from "./problems.js";
 import type { LoadEnvironment } from "./version-loader.js";
-
-type Catalog = ReadonlyMap<string, ModelLocation>;
+import { RepositoryWatcher } from "./watcher.js";
 
 // How long an unload waits for an idle model's `finalize`, so that the caller usually finds it gone.
 const TEARDOWN_WAIT_MS = 2000;
@@ -28,11 +28,14 @@ export class ModelRepository {
   readonly #table: ModelTable;
   readonly #environment: LoadEnvironment;
   readonly #loader: ModelLoader;
+  readonly #order = new ChangeOrder();
+  readonly #watcher = new RepositoryWatcher((id) => this.#loader.hasChangedImports(id));
   /** The models that were asked for by name, as opposed to those that an ensemble pulled in. */
   readonly #named = new Set<string>();
-  /** In poll mode, the fingerprint of each folder when it was last loaded. */
-  readonly #polled = new Map<string, { name: string; fingerprint: string }>();
   readonly #changes = new Set<Promise<unknown>>();
+  /** The repositories that could not be read at start, and have not been read since. */
+  #unread = new Set<string>();
+  #warnings = new Set<string>();
   #pollTimer: NodeJS.Timeout | undefined;
   #isStopped = false;
 
@@ -42,19 +45,30 @@ export class ModelRepository {
     this.#loader = new ModelLoader(table, environment);
   }
 
+  /** False while a repository has never been read. The server is then neither live nor ready, as Triton is. */
+  get isComplete(): boolean {
+    return this.#unread.size === 0;
+  }
+
   /** Loads the first models, and gives the errors of those that should have loaded. */
   async start(): Promise<InferenceError[]> {
-    const { mode, startupModels } = this.#environment.settings;
-    const catalog = scanCatalog(this.#environment.settings);
+    const { settings, log } = this.#environment;
+    const { mode, startupModels } = settings;
+    const catalog = scanCatalog(settings, (repository, error) => {
+      if (settings.exitOnError) throw error;
+      log.error(error.details);
+      this.#unread.add(repository);
+    });
+    this.#warnOfMisplacedModels(catalog);
     const errors: InferenceError[] = [];
-    let roots = [...catalog.values()];
+    let roots = [...catalog.models.values()];
     if (mode === "explicit" && !startupModels.includes("*")) {
       roots = roots.filter(({ name, inline }) => inline ?? startupModels.includes(name));
       const unknown = startupModels.filter((name) => !roots.some((root) => root.name === name));
       errors.push(...unknown.map((name) => unknownModel(name, catalog)));
-      for (const error of errors) this.#environment.log.error(error.details);
+      for (const error of errors) log.error(error.details);
     }
-    if (mode === "poll") await this.#findChanged(catalog);
+    if (mode === "poll") await this.#watcher.look(catalog);
     const failures = await this.#load(roots, catalog, true);
     if (mode === "poll") this.#schedulePoll();
     return [
@@ -64,34 +78,48 @@ export class ModelRepository {
   }
 
   index(onlyReady: boolean): ModelIndexEntry[] {
-    const rows = this.#table.index(onlyReady ? new Map() : scanCatalog(this.#environment.settings));
-    return onlyReady ? rows.filter(({ state }) => state === "READY") : rows;
+    return onlyReady
+      ? this.#table.index().filter(({ state }) => state === "READY")
+      : this.#table.index(this.#scan(false));
   }
 
   /** Loads or reloads a model for a client. Resolves when it serves. */
   async load(request: LoadModelRequest): Promise<void> {
     const { model: name } = request;
+    const { settings } = this.#environment;
     this.#checkControl(name);
-    const catalog = scanCatalog(this.#environment.settings);
-    const roots = [...catalog.values()].filter((location) => location.id === name || location.name === name);
-    await this.#track(async () => {
-      const override = await this.#readOverride(request);
+    const catalog = this.#scan(true);
+    const found = modelsCalled(catalog, name);
+    const roots = found.length > 0 ? found : [{ id: name, name }];
+    const reading = readOverride(request, settings.limits);
+    const touches = reading.then(
+      (override) => namesLoadedWith(roots, override, catalog, settings),
+      () => new Set<string>(),
+    );
+    const change = async (): Promise<void> => {
+      const override = await reading.catch((cause: unknown) => Promise.reject(pollError(name, cause)));
       try {
-        if (roots.length === 0 && !override?.folder) throw unknownModel(name, catalog);
-        if (roots.length === 0) roots.push({ id: name, name });
+        if (found.length === 0 && !override?.folder) throw unknownModel(name, catalog);
         const outcomes = await this.#load(roots, catalog, false, override);
         const failure = roots.map(({ id }) => outcomes.get(id)).find(Boolean);
         if (failure) throw failure.error;
       } finally {
         await override?.folder?.release();
       }
-    });
+    };
+    await this.#track(this.#order.run("load", touches, change));
   }
 
-  /** Unloads a model for a client. Requests in flight finish first. */
-  async unload(name: string, withDependents: boolean): Promise<void> {
-    this.#checkControl(name);
-    await this.#track(() => Promise.all(this.#table.idsOf(name).map((id) => this.#unload(id, name, withDependents))));
+  /** Unloads a model for a client, after any load that involves it. Requests in flight finish first. */
+  async unload(reference: string, withDependents: boolean): Promise<void> {
+    this.#checkControl(reference);
+    const names = new Set([this.#table.present(reference)[0]?.name ?? reference]);
+    for (const name of withDependents ? names : []) {
+      for (const { id } of this.#table.present(name))
+        for (const step of this.#loader.wanted.get(id)?.dependencies ?? []) names.add(step.name);
+    }
+    const change = () => this.#unload(this.#table.present(reference), withDependents);
+    await this.#track(this.#order.run("unload", Promise.resolve(names), change));
   }
 
   /** Takes no more changes. Resolves when those under way are done. */
@@ -99,6 +127,23 @@ export class ModelRepository {
     this.#isStopped = true;
     clearTimeout(this.#pollTimer);
     await Promise.allSettled(this.#changes);
+  }
+
+  /** A repository that was read before and cannot be read now is an error, so that its models are not unloaded. */
+  #scan(isForLoading: boolean): Catalog {
+    const unread = new Set<string>();
+    const catalog = scanCatalog(this.#environment.settings, (repository, error) => {
+      if (!this.#unread.has(repository)) throw error;
+      unread.add(repository);
+    });
+    if (isForLoading) this.#unread = unread;
+    return catalog;
+  }
+
+  #warnOfMisplacedModels({ otherFolders }: Catalog): void {
+    const warnings = new Set(otherFolders.flatMap((folder) => misplacedModel(folder) ?? []).map(formatFinding));
+    for (const warning of warnings) if (!this.#warnings.has(warning)) this.#environment.log.warn(warning);
+    this.#warnings = warnings;
   }
 
   #checkControl(name: string): void {
@@ -111,29 +156,15 @@ export class ModelRepository {
       );
     }
     if (name.trim() === "") throw invalidArgument("model name cannot be empty");
-    if (/^\.\.?$|[/\\\0]/.test(name) && this.#table.idsOf(name).length === 0) {
+    if (/^\.\.?$|[/\\\0]/.test(name) && !this.#table.has(name)) {
       throw invalidArgument(`failed to load ${quote(name)}: a model name must not contain path traversal characters`);
     }
   }
 
-  #track<T>(change: () => Promise<T>): Promise<T> {
-    const running = change().finally(() => this.#changes.delete(running));
+  #track<T>(change: Promise<T>): Promise<T> {
+    const running = change.finally(() => this.#changes.delete(running));
     this.#changes.add(running);
     return running;
-  }
-
-  async #readOverride({ model, config, files = {} }: LoadModelRequest): Promise<ModelOverride | undefined> {
-    const hasFiles = Object.keys(files).length > 0;
-    try {
-      if (!config && hasFiles) throw invalidArgument("File override requires model configuration to be provided");
-      if (!config) return undefined;
-      const { limits } = this.#environment.settings;
-      checkLimit(limits, "maxParameters", Object.keys(files).length + 1, "the number of load parameters is");
-      const parsed = readConfigOverride(config, limits);
-      return { config: parsed, folder: hasFiles ? await OverrideFolder.create(files) : undefined };
-    } catch (cause) {
-      throw pollError(model, cause);
-    }
   }
 
   async #load(
@@ -145,46 +176,43 @@ export class ModelRepository {
     const { settings, log } = this.#environment;
     const before = new Set(this.#table.ready());
     for (const { id } of roots) this.#named.add(id);
-    const outcomes = await loadRound(roots, override, {
-      catalog,
-      table: this.#table,
-      loader: this.#loader,
-      settings,
-      log,
-      isStrict,
-    });
+    const context = { catalog, table: this.#table, loader: this.#loader, settings, log, isStrict };
+    const outcomes = await loadRound(roots, override, context);
+    for (const [id, failure] of outcomes) this.#watcher.failed[failure ? "add" : "delete"](id);
     const after = new Set(this.#table.ready());
     const changed = [...before, ...after].filter(
       (model) => before.has(model) !== after.has(model) && outcomes.has(model.plan.id),
     );
-    for (const id of new Set(changed.map(({ plan }) => plan.id))) await this.#refreshUsers(id, [...outcomes.keys()]);
+    await this.#refreshEnsembles(new Set(changed.map(({ plan }) => plan.id)), [...outcomes.keys()]);
     return outcomes;
   }
 
-  async #unload(id: string, name: string, withDependents: boolean): Promise<void> {
-    const steps = this.#loader.wanted.get(id)?.dependencies ?? [];
-    const isBusy = this.#table.versionsOf(id).some((model) => model.isInUse);
-    this.#named.delete(id);
-    const { tornDown } = await this.#loader.unload(id, name);
-    await this.#refreshUsers(id, []);
-    const orphans = steps.filter(
-      (step) => this.#loader.wanted.has(step.id) && !this.#named.has(step.id) && this.#usersOf(step.id).length === 0,
+  async #unload(models: readonly ModelLocation[], withDependents: boolean): Promise<void> {
+    const steps = models.flatMap(({ id }) => this.#loader.wanted.get(id)?.dependencies ?? []);
+    const teardowns = await Promise.all(
+      models.map(async ({ id, name }) => {
+        const isBusy = this.#table.serving(id).some((model) => model.isInUse);
+        this.#named.delete(id);
+        const { tornDown } = await this.#loader.unload(id, name);
+        return isBusy ? [] : [tornDown];
+      }),
     );
-    if (withDependents) await Promise.all(orphans.map((step) => this.#unload(step.id, step.name, true)));
-    if (!isBusy) await Promise.race([tornDown, sleep(TEARDOWN_WAIT_MS, undefined, { ref: false })]);
+    await this.#refreshEnsembles(new Set(models.map(({ id }) => id)), []);
+    const used = new Set([...this.#loader.wanted.values()].flatMap((plan) => plan.dependencies.map(({ id }) => id)));
+    const orphans = steps.filter(({ id }) => this.#loader.wanted.has(id) && !this.#named.has(id) && !used.has(id));
+    if (withDependents && orphans.length > 0) await this.#unload(orphans, true);
+    await Promise.race([Promise.all(teardowns.flat()), sleep(TEARDOWN_WAIT_MS, undefined, { ref: false })]);
   }
 
-  #usersOf(id: string): string[] {
-    return [...this.#loader.wanted.values()]
-      .filter(({ dependencies }) => dependencies.some((step) => step.id === id))
-      .map((plan) => plan.id);
-  }
-
-  /** Reloads the ensembles that use a model which has changed, and those that use them. */
-  async #refreshUsers(id: string, done: readonly string[]): Promise<void> {
-    for (const user of this.#usersOf(id).filter((other) => !done.includes(other))) {
-      await this.#loader.refresh(user);
-      await this.#refreshUsers(user, [...done, user]);
+  /** Reloads the ensembles whose steps have changed or now name other models, and then those that use them. */
+  async #refreshEnsembles(changed: ReadonlySet<string>, done: readonly string[]): Promise<void> {
+    for (const plan of this.#loader.wanted.values()) {
+      const { id, dependencies } = plan;
+      if (dependencies.length === 0 || done.includes(id)) continue;
+      const isRelinked = !isDeepStrictEqual(dependencies, this.#loader.relink(plan).dependencies);
+      if (!isRelinked && !dependencies.some((step) => changed.has(step.id))) continue;
+      await this.#loader.refresh(id);
+      await this.#refreshEnsembles(new Set([id]), [...done, id]);
     }
   }
 
@@ -192,35 +220,23 @@ export class ModelRepository {
     const { settings, log } = this.#environment;
     if (this.#isStopped || settings.pollIntervalMs === 0) return;
     const poll = (): void =>
-      void this.#track(() => this.#poll())
+      void this.#track(this.#poll())
         .catch((error: unknown) => log.error(`Could not poll the model repository: ${messageOf(error)}`))
         .then(() => this.#schedulePoll());
     this.#pollTimer = setTimeout(poll, settings.pollIntervalMs).unref();
   }
 
   async #poll(): Promise<void> {
-    const catalog = scanCatalog(this.#environment.settings);
-    const changed = await this.#findChanged(catalog);
-    for (const [id, { name }] of this.#polled) {
-      if (catalog.has(id)) continue;
-      this.#polled.delete(id);
-      await this.#unload(id, name, false);
-    }
+    const catalog = this.#scan(true);
+    this.#warnOfMisplacedModels(catalog);
+    const { changed, removed } = await this.#watcher.look(catalog);
+    if (removed.length > 0) await this.#unload(removed, false);
     if (changed.length > 0) await this.#load(changed, catalog, true);
-  }
-
-  async #findChanged(catalog: Catalog): Promise<ModelLocation[]> {
-    const changed: ModelLocation[] = [];
-    for (const location of catalog.values()) {
-      if (location.directory === undefined) continue;
-      const current = `${location.isDuplicate} ${location.directory} ${await fingerprint(location.directory)}`;
-      if (this.#polled.get(location.id)?.fingerprint !== current) changed.push(location);
-      this.#polled.set(location.id, { name: location.name, fingerprint: current });
-    }
-    return changed;
   }
 }
 
-function unknownModel(name: string, catalog: Catalog): InferenceError {
-  return pollError(name, `there is no such model${didYouMean(name, catalog.keys())}`);
+function unknownModel(name: string, { models, otherFolders }: Catalog): InferenceError {
+  const folder = otherFolders.find((path) => basename(path) === name);
+  const names = [...models.values()].map((model) => model.name);
+  return pollError(name, folder ? describeOtherFolder(folder) : `there is no such model${didYouMean(name, names)}`);
 }

@@ -1,12 +1,30 @@
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { checkLimit, invalidArgument, type Limits, messageOf, type ModelConfig, quote } from "@x/protocol";
+import type { Limits, LoadModelRequest, ModelConfig } from "@x/protocol";
+import { checkLimit, invalidArgument, messageOf, quote } from "@x/protocol/internal";
 import { modelConfigFromJson } from "@x/protocol/config";
 import { resolveInside } from "./files.js";
 
-/** Reads the config that a load request gives in place of the file. */
-export function readConfigOverride(text: string, limits: Limits): ModelConfig {
+/** What a load request puts in place of a model's config file and folder. */
+export interface ModelOverride {
+  readonly config: ModelConfig;
+  readonly folder: OverrideFolder | undefined;
+}
+
+/** Reads a load request's override, if it has one. The caller releases its folder. */
+export async function readOverride(
+  { config, files = {} }: LoadModelRequest,
+  limits: Limits,
+): Promise<ModelOverride | undefined> {
+  const fileCount = Object.keys(files).length;
+  if (!config && fileCount > 0) throw invalidArgument("File override requires model configuration to be provided");
+  if (!config) return undefined;
+  checkLimit(limits, "maxParameters", fileCount + 1, "the number of load parameters is");
+  return { config: readConfig(config, limits), folder: fileCount > 0 ? await OverrideFolder.create(files) : undefined };
+}
+
+function readConfig(text: string, limits: Limits): ModelConfig {
   checkLimit(limits, "maxConfigBytes", Buffer.byteLength(text), "the config override is");
   try {
     return modelConfigFromJson(JSON.parse(text));

@@ -1,15 +1,15 @@
 import { basename } from "node:path";
-import { type ModelConfig, type ModelConfigInit, quote } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
 import { ConfigFieldError } from "@x/protocol/config";
+import { completeFromDeclarations, completeFromGraph, type Declared, readOnnxSettings } from "@x/runtime/internal";
 import { ensembleOutputSource, validateEnsemble, validateScheduling } from "../scheduling/index.js";
-import { completeFromDeclarations } from "./complete-declared.js";
-import { completeFromGraph } from "./complete-graph.js";
-import { ignoredFieldsWarning, withDefaults } from "./config-defaults.js";
+import { ignoredFields, withDefaults } from "./config-defaults.js";
 import { type Labels, readLabels } from "./labels.js";
 import type { ModelPlan, VersionPlan } from "./model-plan.js";
 import { type ConfigProblem, type Finding, ModelMistakes, placeProblem } from "./problems.js";
 import type { ReadSettings } from "./settings.js";
-import { validateConfig } from "./validate-config.js";
+import { dropRepeatedTensors, validateConfig } from "./validate-config.js";
 
 /** A config that is complete and valid. */
 export interface PreparedConfig {
@@ -20,7 +20,7 @@ export interface PreparedConfig {
 /** What a config is completed from. */
 export interface ConfigSources {
   /** What the model says about itself, unless it is an ensemble. */
-  readonly declared?: ModelConfigInit | undefined;
+  readonly declared?: Declared | undefined;
   /** An ensemble's steps, in order. */
   readonly steps?: readonly (PreparedConfig | undefined)[] | undefined;
 }
@@ -31,8 +31,10 @@ export function prepareConfig(
   { source }: VersionPlan,
   { declared, steps = [] }: ConfigSources,
   settings: ReadSettings,
-): PreparedConfig & { readonly warning: Finding | undefined } {
+): PreparedConfig & { readonly warnings: Finding[]; readonly notes: string[] } {
   const problems: ConfigProblem[] = [];
+  const ofSeverity = (wanted: ConfigProblem["severity"]) => problems.filter(({ severity }) => severity === wanted);
+  const isSound = () => ofSeverity(undefined).length === 0;
   const file = source && "file" in source ? source.file : undefined;
   const place = (problem: ConfigProblem): Finding => placeProblem(problem, plan.configFile, file);
   let written = plan.config;
@@ -43,8 +45,7 @@ export function prepareConfig(
   }
   const config = withDefaults(written);
   if (file) config.defaultModelFilename ||= basename(file);
-  if (steps.some((step) => step?.config.modelTransactionPolicy?.decoupled))
-    config.modelTransactionPolicy = { decoupled: true };
+  if (config.ensembleScheduling) config.modelTransactionPolicy = { decoupled: isDecoupled(config, steps) };
   if (source && config.input.length + config.output.length === 0) {
     problems.push({
       path: [],
@@ -54,32 +55,33 @@ export function prepareConfig(
   const declaredTensors = [...(declared?.input ?? []), ...(declared?.output ?? [])];
   const isScalar = (name: string) =>
     declaredTensors.some((tensor) => tensor.name === name && tensor.dims?.length === 0);
-  if (problems.length === 0)
-    problems.push(...validateConfig(config, settings.limits, isScalar), ...validateScheduling(config));
-  if (problems.length === 0 && config.ensembleScheduling)
+  if (isSound()) problems.push(...validateConfig(config, settings.limits, isScalar), ...validateScheduling(config));
+  if (isSound() && config.ensembleScheduling)
     problems.push(
       ...validateEnsemble(
         config,
         steps.map((step) => step?.config),
       ),
     );
+  if (config.backend === "onnxruntime") readOnnxSettings(config, problems);
   const labels = readLabels(config, plan.directory, problems);
-  if (problems.length > 0) throw new ModelMistakes(...problems.map(place));
+  if (!isSound()) throw new ModelMistakes(...ofSeverity(undefined).map(place));
   for (const { name } of config.ensembleScheduling ? config.output : []) {
     const producer = ensembleOutputSource(config, name);
     const inherited = producer && steps[producer.stepIndex]?.labels.get(producer.outputName);
     if (inherited && !labels.has(name)) labels.set(name, inherited);
   }
-  const ignored = ignoredFieldsWarning(written);
-  return { config, labels, warning: ignored && place(ignored) };
+  problems.push(...ignoredFields(written), ...dropRepeatedTensors(config));
+  const notes = ofSeverity("note").map(({ message }) => message);
+  return { config, labels, warnings: ofSeverity("warning").map(place), notes };
 }
 
-function complete(
-  plan: ModelPlan,
-  declared: ModelConfigInit,
-  settings: ReadSettings,
-  problems: ConfigProblem[],
-): ModelConfig {
+/** An ensemble's steps decide. Its own config counts only while one of them is unknown. */
+function isDecoupled(config: ModelConfig, steps: readonly (PreparedConfig | undefined)[]): boolean {
+  return steps.some((step) => (step?.config ?? config).modelTransactionPolicy?.decoupled);
+}
+
+function complete(plan: ModelPlan, declared: Declared, settings: ReadSettings, problems: ConfigProblem[]): ModelConfig {
   return plan.config.backend === "onnxruntime"
     ? completeFromGraph(plan.config, declared, settings.defaultMaxBatchSize, problems)
     : completeFromDeclarations(plan.config, declared, plan.override !== undefined, problems);

@@ -1,4 +1,5 @@
-import { InferenceError, messageOf, oneLine } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { messageOf, oneLine } from "@x/protocol/internal";
 import { ConfigSyntaxError, locateConfigField } from "@x/protocol/config";
 import type { ConfigProblem } from "../scheduling/index.js";
 

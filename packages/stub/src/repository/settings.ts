@@ -14,6 +14,8 @@ export interface ReadSettings {
   readonly defaultMaxBatchSize: number;
   /** Whether files are fingerprinted, which only a later reload needs. */
   readonly tracksChanges: boolean;
+  /** A config that lists every tensor needs no model file. Such a plan describes a model, and cannot run it. */
+  readonly trustsConfigs?: boolean | undefined;
 }
 
 /** How a repository is served. */
@@ -25,6 +27,8 @@ export interface RepositorySettings extends ReadSettings {
   readonly startupModels: readonly string[];
   readonly pollIntervalMs: number;
   readonly namespacing: boolean;
+  /** Whether a repository that cannot be read ends start-up. */
+  readonly exitOnError: boolean;
   readonly loadConcurrency: number;
   readonly loadRetries: number;
   /** Whether the server has a response cache. */

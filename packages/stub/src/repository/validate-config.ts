@@ -1,13 +1,5 @@
-import {
-  elementCount,
-  formatShape,
-  fromConfigDataType,
-  type Limits,
-  type ModelConfig,
-  type ModelInput,
-  type ModelOutput,
-  quote,
-} from "@x/protocol";
+import { fromConfigDataType, type Limits, type ModelConfig, type ModelInput, type ModelOutput } from "@x/protocol";
+import { elementCount, formatShape, quote } from "@x/protocol/internal";
 import type { ConfigPath } from "@x/protocol/config";
 import { isEnsemble } from "./backend-choice.js";
 import type { ConfigProblem } from "./problems.js";
@@ -26,8 +18,9 @@ export function validateConfig(
   if (config.maxBatchSize < 0) report(["maxBatchSize"], "'max_batch_size' must be non-negative value");
   for (const kind of ["input", "output"] as const) {
     for (const [index, tensor] of config[kind].entries()) {
-      const isRepeat = tensor.name !== "" && config[kind].findIndex(({ name }) => name === tensor.name) < index;
-      const [field, message] = isRepeat
+      // Triton loads such a model, and then refuses every request for having too few inputs.
+      const isUnusable = isRequired(tensor) && config.input.slice(0, index).some((other) => other.name === tensor.name);
+      const [field, message] = isUnusable
         ? ["name", "is listed twice"]
         : (tensorProblem(tensor, config, limits, isScalar) ?? []);
       if (field) report([kind, index, field], `model ${kind} ${quote(tensor.name)} ${message}`);
@@ -36,14 +29,14 @@ export function validateConfig(
   if (config.modelRepositoryAgents?.agents.length) {
     report(
       ["modelRepositoryAgents"],
-      "this server has no repository agents, and will not load a model without those it asks for",
+      "this server has no repository agents, so it cannot load a model that asks for one",
     );
   }
-  for (const [index, { name, count }] of config.instanceGroup.entries()) {
-    if (count < 0 || count > MAX_INSTANCES)
+  for (const [index, { name, count, gpus }] of config.instanceGroup.entries()) {
+    if (count < 0 || count * (gpus.length || 1) > MAX_INSTANCES)
       report(
         ["instanceGroup", index, "count"],
-        `an instance count must be from 1 to ${MAX_INSTANCES}, but is ${count}`,
+        `an instance count must be from 1 to ${MAX_INSTANCES}, but is ${count * (gpus.length || 1)}`,
       );
     if (name && config.instanceGroup.findIndex((group) => group.name === name) < index) {
       report(["instanceGroup", index, "name"], `two instance groups are called ${quote(name)}`);
@@ -53,6 +46,27 @@ export function validateConfig(
     report(["instanceGroup"], "every instance is passive, so no request could run");
   }
   return problems;
+}
+
+/** Keeps the first of the tensors that share a name, which is the one that Triton goes by. Gives a warning for the rest. */
+export function dropRepeatedTensors(config: ModelConfig): ConfigProblem[] {
+  const warnings: ConfigProblem[] = [];
+  const firsts = <T extends ModelInput | ModelOutput>(kind: "input" | "output", tensors: readonly T[]): T[] => {
+    const seen = new Set<string>();
+    return tensors.filter(({ name }, index) => {
+      if (!seen.has(name)) return seen.add(name);
+      const message = `model ${kind} ${quote(name)} is listed twice; only the first entry counts`;
+      warnings.push({ path: [kind, index, "name"], message, severity: "warning" });
+      return false;
+    });
+  };
+  config.input = firsts("input", config.input);
+  config.output = firsts("output", config.output);
+  return warnings;
+}
+
+function isRequired(tensor: ModelInput | ModelOutput): boolean {
+  return tensor.name !== "" && "optional" in tensor && !tensor.optional;
 }
 
 function tensorProblem(

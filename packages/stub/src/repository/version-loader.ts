@@ -1,26 +1,50 @@
 import { isDeepStrictEqual } from "node:util";
-import { clockMs, type ModelConfig, quote } from "@x/protocol";
-import type { ModelHost, ModelSource, OpenedModel } from "../contracts/backend.js";
-import type { ModelInstance } from "../contracts/instance.js";
+import type { ModelConfig } from "@x/protocol";
+import { clockMs, quote } from "@x/protocol/internal";
+import {
+  type ModelHost,
+  type ModelInstance,
+  type ModelSource,
+  type OpenedModel,
+  planInstances,
+} from "@x/runtime/internal";
 import type { PinnedModel } from "../contracts/scheduler.js";
 import { ModelStats } from "../observability/model-stats.js";
 import { createScheduler, warmUp } from "../scheduling/index.js";
-import { planInstances } from "./config-defaults.js";
 import type { LinkedPlan } from "./dependencies.js";
+import { ImportedFiles } from "./imported-files.js";
 import { closeAll, LoadedModel } from "./loaded-model.js";
 import type { VersionPlan } from "./model-plan.js";
 import { prepareConfig } from "./prepare-config.js";
 import { formatFinding } from "./problems.js";
 import type { RepositorySettings } from "./settings.js";
 
+/** What a model's processes report about it. */
+export type ModelEvents = Required<Pick<ModelHost, "onImports" | "onRestart">>;
+
+/** One attempt to load a version. */
+export interface VersionLoad {
+  readonly plan: LinkedPlan;
+  readonly versionPlan: VersionPlan;
+  /** The copy that is serving. */
+  readonly current: LoadedModel | undefined;
+  /** An ensemble's steps, in order. */
+  readonly steps: readonly LoadedModel[];
+  /** Is given the files that this version imports, whether or not it loads. */
+  readonly watch: (imports: ImportedFiles) => void;
+  readonly onRestart: () => void;
+}
+
 /** What loading needs from the rest of the server. */
 export interface LoadEnvironment {
   readonly settings: RepositorySettings;
   readonly log: ModelHost["log"];
-  open(source: ModelSource): Promise<OpenedModel>;
+  open(id: string, source: ModelSource, events: ModelEvents): Promise<OpenedModel>;
   /** Holds a model for an ensemble's step. */
   pin(id: string, version: string): PinnedModel;
   onLoaded(model: LoadedModel): void;
+  /** Called when a change to a model is over and nothing of it is loading, with the instances that it has left. */
+  onSettled(id: string, instances: readonly { readonly version: string; readonly name: string }[]): void;
 }
 
 /** A version that is ready to serve, and has changed nothing yet. */
@@ -32,36 +56,34 @@ export interface StagedVersion {
 }
 
 /** Gets a version ready under a plan. `current` is kept, with its instances changed in place, where that is enough. */
-export async function stageVersion(
-  plan: LinkedPlan,
-  versionPlan: VersionPlan,
-  current: LoadedModel | undefined,
-  steps: readonly LoadedModel[],
-  environment: LoadEnvironment,
-): Promise<StagedVersion> {
+export async function stageVersion(load: VersionLoad, environment: LoadEnvironment): Promise<StagedVersion> {
+  const { plan, versionPlan, current } = load;
   const sansInstances = (config: ModelConfig) => ({ ...config, instanceGroup: [], versionPolicy: undefined });
   const isReusable =
     current?.opened &&
     current.fingerprint === versionPlan.fingerprint &&
+    !current.imports.haveChanged() &&
     isDeepStrictEqual(sansInstances(current.plan.config), sansInstances(plan.config));
-  return isReusable
-    ? stageInPlace(plan, versionPlan, current, environment)
-    : stageCopy(plan, versionPlan, steps, environment);
+  const imports = isReusable ? current.imports : new ImportedFiles();
+  load.watch(imports);
+  return isReusable ? stageInPlace(plan, versionPlan, current, environment) : stageCopy(load, imports, environment);
 }
 
 async function stageCopy(
-  plan: LinkedPlan,
-  versionPlan: VersionPlan,
-  steps: readonly LoadedModel[],
+  load: VersionLoad,
+  imports: ImportedFiles,
   environment: LoadEnvironment,
 ): Promise<StagedVersion> {
+  // Taken apart, so that no closure below keeps the copy that this one replaces alive.
+  const { plan, versionPlan, steps, onRestart } = load;
   const { settings, log } = environment;
   const { source, version } = versionPlan;
   const startMs = clockMs();
-  const opened = source && (await environment.open(source));
+  const events: ModelEvents = { onImports: (files) => imports.add(files), onRestart };
+  const opened = source && (await environment.open(plan.id, source, events));
   let instances: ModelInstance[] = [];
   try {
-    const { config, labels, warning } = prepareConfig(
+    const { config, labels, notes, ...prepared } = prepareConfig(
       plan,
       versionPlan,
       { declared: opened?.declared, steps },
@@ -82,8 +104,8 @@ async function stageCopy(
       onExecution: (batchSize, times) => stats.recordExecution(batchSize, times),
     });
     stats.loadMs = clockMs() - startMs;
-    const model = new LoadedModel({ plan, versionPlan, config, labels, stats, scheduler, opened, instances });
-    const warnings = warning ? [formatFinding(warning)] : [];
+    const model = new LoadedModel({ plan, versionPlan, config, labels, stats, scheduler, opened, instances, imports });
+    const warnings = prepared.warnings.map(formatFinding);
     if (config.responseCache?.enable && !settings.hasCache) {
       warnings.push(
         "its response cache is off, because the server has none; pass --cache-config=local,size=<bytes> or the cacheBytes option",
@@ -91,6 +113,7 @@ async function stageCopy(
     }
     const commit = (): void => {
       environment.onLoaded(model);
+      for (const note of notes) log.info(`model ${quote(plan.name)} version ${version}: ${note}`);
       log.info(`successfully loaded ${quote(plan.name)} version ${version}`);
     };
     return { model, warnings, commit, discard: () => model.retire(false) };
@@ -108,10 +131,15 @@ async function stageInPlace(
   { settings }: LoadEnvironment,
 ): Promise<StagedVersion> {
   const opened = model.opened!;
-  const { config, warning } = prepareConfig(plan, versionPlan, { declared: opened.declared }, settings);
+  const { config, warnings } = prepareConfig(plan, versionPlan, { declared: opened.declared }, settings);
   const isChanged = !isDeepStrictEqual(config, model.config);
   const names = planInstances(config).map(({ name }) => name);
-  const kept = model.instances.filter(({ name }) => names.includes(name));
+  // An instance cannot move to another device.
+  const before = planInstances(model.config);
+  const staying = planInstances(config).filter(({ name, gpu }) =>
+    before.some((old) => old.name === name && old.gpu === gpu),
+  );
+  const kept = model.instances.filter(({ name }) => staying.some((one) => one.name === name));
   const missing = names.filter((name) => !kept.some((instance) => instance.name === name));
   const added = await startInstances(opened, missing, config, model.version, plan.directory);
   const commit = (): void => {
@@ -121,7 +149,7 @@ async function stageInPlace(
   };
   return {
     model,
-    warnings: warning && isChanged ? [formatFinding(warning)] : [],
+    warnings: isChanged ? warnings.map(formatFinding) : [],
     commit,
     discard: () => closeAll(added),
   };

@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { type ModelConfig, oneLine, quote } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { oneLine, quote } from "@x/protocol/internal";
 import { listFolders } from "./files.js";
 import { type ConfigFile, type Finding, placeProblem } from "./problems.js";
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { type InferRequest, isDouble, mapValues, tensorToBytes } from "@x/protocol";
-import type { ModelResponse } from "../contracts/job.js";
+import { type InferRequest, isDouble, tensorToBytes } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
+import type { JobResponse } from "@x/runtime/internal";
 import { weightOf } from "./weight.js";
 
 // Roughly what the heap spends on an entry, and on each of its tensors, besides the data.
@@ -11,7 +12,7 @@ export class ResponseCache {
   readonly counts = { hits: 0, misses: 0, evictions: 0 };
   readonly #maxBytes: number;
   /** In order of last use. */
-  readonly #entries = new Map<string, { readonly response: ModelResponse; readonly bytes: number }>();
+  readonly #entries = new Map<string, { readonly response: JobResponse; readonly bytes: number }>();
   #bytes = 0;
 
   constructor(maxBytes: number) {
@@ -51,7 +52,7 @@ export class ResponseCache {
   }
 
   /** A copy of the stored response. */
-  get(key: string): ModelResponse | undefined {
+  get(key: string): JobResponse | undefined {
     const entry = this.#entries.get(key);
     this.counts[entry ? "hits" : "misses"]++;
     if (!entry) return undefined;
@@ -61,7 +62,7 @@ export class ResponseCache {
   }
 
   /** Stores a copy, unless it is larger than the whole cache. */
-  set(key: string, response: ModelResponse): void {
+  set(key: string, response: JobResponse): void {
     const bytes = costOf(response);
     if (bytes > this.#maxBytes) return;
     this.#delete(key);
@@ -84,10 +85,10 @@ function sortedEntries<T>(record: Readonly<Record<string, T>>): [string, T][] {
   return Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1));
 }
 
-function copyResponse({ outputs, parameters }: ModelResponse): ModelResponse {
+function copyResponse({ outputs, parameters }: JobResponse): JobResponse {
   return { outputs: mapValues(outputs, (tensor) => tensor.clone()), parameters: { ...parameters } };
 }
 
-function costOf({ outputs, parameters }: ModelResponse): number {
+function costOf({ outputs, parameters }: JobResponse): number {
   return OVERHEAD_BYTES * (1 + Object.keys(outputs).length) + weightOf(outputs, parameters);
 }

@@ -1,18 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join, resolve, sep } from "node:path";
-import {
-  ARRAY_TYPES,
-  type ConfigDataType,
-  type Datatype,
-  elementCount,
-  fromConfigDataType,
-  invalidArgument,
-  messageOf,
-  quote,
-  Tensor,
-  tensor,
-  tensorFromBytes,
-} from "@x/protocol";
+import { type ConfigDataType, type Datatype, fromConfigDataType, Tensor, tensor, tensorFromBytes } from "@x/protocol";
+import { ARRAY_TYPES, elementCount, invalidArgument, messageOf, quote } from "@x/protocol/internal";
 
 /** The datatype of a config field that has passed validation. */
 export function datatypeOf(dataType: ConfigDataType): Datatype {

@@ -1,20 +1,14 @@
 import {
   Cancellation,
-  clockMs,
   type InferenceError,
   type ModelConfig,
   type ModelWarmup,
-  mapValues,
-  quote,
-  setOwn,
   Tensor,
   type Tensors,
-  toInferenceError,
 } from "@x/protocol";
-import type { ModelInstance } from "../contracts/instance.js";
+import { clockMs, mapValues, quote, setOwn, toInferenceError } from "@x/protocol/internal";
+import { BatchLayout, jobsFor, type ModelInstance } from "@x/runtime/internal";
 import type { SchedulerOptions } from "../contracts/scheduler.js";
-import { BatchLayout } from "./batching/batch-layout.js";
-import { jobsFor } from "./batching/joined-job.js";
 import type { RunningJob } from "./dispatch/wait-graph.js";
 import { datatypeOf, randomTensor, readTensorFile, zeros } from "./sample-tensors.js";
 import { StepTensors } from "./sequences/step-tensors.js";

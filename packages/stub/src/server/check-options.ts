@@ -1,9 +1,9 @@
-import { checkOptionNames, wrongValue } from "@x/client";
-import { invalidArgument, isRecord, quote } from "@x/protocol";
+import { checkOptionNames, wrongValue } from "@x/client/internal";
+import { invalidArgument, isRecord, quote } from "@x/protocol/internal";
 import type { ServerTlsOptions } from "../contracts/service.js";
 import type { GrpcServerOptions } from "../frontends/grpc/index.js";
-import type { MetricsOptions } from "../observability/metrics.js";
-import type { TraceOptions } from "../observability/tracing.js";
+import type { MetricsOptions } from "../observability/model-metrics.js";
+import type { TraceOptions } from "../observability/trace-settings.js";
 import type { ServeOptions } from "./options.js";
 
 type ValueRule = readonly [expected: string, fits: (value: unknown) => boolean];
@@ -36,6 +36,8 @@ const isKeyed = (value: unknown): value is object =>
 
 const BOOLEAN: Rule = ["true or false", (value) => typeof value === "boolean"];
 const STRING: Rule = ["a string", isString];
+/** For a value that holds secrets, which an error here would quote. */
+const CHECKED_WHERE_USED: Rule = ["", () => true];
 const PORT = whole(0, 65_535);
 const HOST: Rule = [
   "a name or an IP address without a port",
@@ -66,6 +68,10 @@ const TRACE = group<TraceOptions>({
   mode: oneOf("triton", "opentelemetry"),
   file: STRING,
   url: ["an http or https URL", (value) => isString(value) && /^https?:\/\//.test(value) && URL.canParse(value)],
+  resource: ["an object of strings", (value) => isKeyed(value) && Object.values(value).every(isString)],
+  maxQueueSize: whole(1),
+  maxExportBatchSize: whole(1),
+  scheduleDelayMs: whole(0),
 });
 const GRPC = group<GrpcServerOptions>({
   keepAliveTimeMs: whole(0),
@@ -117,6 +123,9 @@ const RULES: Readonly<Record<keyof ServeOptions, Rule>> = {
   grpcTls: TLS,
   httpHeaderForwardPattern: PATTERN,
   grpcHeaderForwardPattern: PATTERN,
+  corsOrigins: listOf("a list of origins", isString),
+  httpRestrictedApis: CHECKED_WHERE_USED,
+  grpcRestrictedProtocols: CHECKED_WHERE_USED,
   httpMaxInputBytes: whole(1, Number.MAX_SAFE_INTEGER),
   grpc: GRPC,
   logger: [
@@ -125,7 +134,7 @@ const RULES: Readonly<Record<keyof ServeOptions, Rule>> = {
   ],
   logStream: ["a stream, such as process.stderr", (value) => hasMethod(value, "write")],
   logFile: STRING,
-  logFormat: oneOf("default", "ISO8601"),
+  logFormat: oneOf("default", "ISO8601", "json"),
   logVerbose: whole(0),
   logInfo: BOOLEAN,
   logWarning: BOOLEAN,

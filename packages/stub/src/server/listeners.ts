@@ -1,6 +1,7 @@
-import { invalidArgument, messageOf, toInferenceError } from "@x/protocol";
+import { invalidArgument, messageOf, toInferenceError } from "@x/protocol/internal";
 import type { FrontEnd, FrontEndOptions, ServerService } from "../contracts/service.js";
 import { forwardingHeaders } from "../core/forward-headers.js";
+import { restrictApis } from "../core/restricted-apis.js";
 import type { Tracing } from "../observability/tracing.js";
 import type { ListenOptions } from "./options.js";
 
@@ -12,12 +13,15 @@ export interface Listener {
   readonly kind: ListenerKind;
   readonly host: string;
   readonly port: number;
-  readonly tls: FrontEndOptions["tls"];
-  readonly forwardPattern: RegExp | undefined;
+  readonly tls?: FrontEndOptions["tls"];
+  readonly checkAccess?: FrontEndOptions["checkAccess"];
+  readonly corsOrigins?: FrontEndOptions["corsOrigins"];
+  readonly forwardPattern?: RegExp | undefined;
 }
 
 /** What the listeners serve. */
-export interface Served extends Pick<FrontEndOptions, "limits" | "log" | "tracer">, Pick<ListenOptions, "grpc"> {
+export interface Served
+  extends Pick<FrontEndOptions, "limits" | "budget" | "log" | "tracer">, Pick<ListenOptions, "grpc"> {
   readonly httpLimits: FrontEndOptions["limits"];
   readonly service: ServerService;
   readonly tracing: Tracing;
@@ -31,14 +35,24 @@ const STARTED = { http: "HTTPService", grpc: "GRPCInferenceService", metrics: "M
 /** The ports that some options ask for. Refuses two on one port. */
 export function planListeners(options: ListenOptions): Listener[] {
   const { host = "127.0.0.1", httpAddress = host, grpcAddress = host, metricsAddress = httpAddress, tls } = options;
-  const { httpTls = tls, grpcTls = tls } = options;
   const wanted: Listener[] = [];
-  const want = (kind: ListenerKind, address: string, port = 0, ownTls?: Listener["tls"], pattern?: RegExp | string) => {
-    const name = address.replace(/^\[(.*)\]$/, "$1");
-    wanted.push({ kind, host: name, port, tls: ownTls, forwardPattern: compilePattern(pattern) });
-  };
-  if (options.allowHttp ?? true) want("http", httpAddress, options.httpPort, httpTls, options.httpHeaderForwardPattern);
-  if (options.allowGrpc ?? true) want("grpc", grpcAddress, options.grpcPort, grpcTls, options.grpcHeaderForwardPattern);
+  const want = (kind: ListenerKind, address: string, port = 0, rest: Partial<Listener> = {}) =>
+    wanted.push({ ...rest, kind, host: address.replace(/^\[(.*)\]$/, "$1"), port });
+  if (options.allowHttp ?? true) {
+    want("http", httpAddress, options.httpPort, {
+      tls: options.httpTls ?? tls,
+      checkAccess: restrictApis("http", options.httpRestrictedApis),
+      corsOrigins: options.corsOrigins,
+      forwardPattern: compilePattern(options.httpHeaderForwardPattern),
+    });
+  }
+  if (options.allowGrpc ?? true) {
+    want("grpc", grpcAddress, options.grpcPort, {
+      tls: options.grpcTls ?? tls,
+      checkAccess: restrictApis("grpc", options.grpcRestrictedProtocols),
+      forwardPattern: compilePattern(options.grpcHeaderForwardPattern),
+    });
+  }
   if (options.allowMetrics ?? true) want("metrics", metricsAddress, options.metricsPort);
   for (const listener of wanted) {
     const { kind, port } = listener;
@@ -68,19 +82,20 @@ export async function loadListener(
 }
 
 /** Opens a port. */
-export async function listen({ kind, host, port, tls, forwardPattern }: Listener, served: Served): Promise<FrontEnd> {
-  const { limits, log, tracing } = served;
+export async function listen({ kind, forwardPattern, ...own }: Listener, served: Served): Promise<FrontEnd> {
+  const { host, port } = own;
+  const { limits, budget, log, tracing } = served;
   const tracer = kind === "metrics" ? undefined : tracing.spansFor(kind, served.tracer);
   const start = await loadListener(kind);
   try {
     const service = forwardingHeaders(served.service, forwardPattern);
-    const frontEnd = await start({ ...served, service }, { host, port, tls, limits, log, tracer });
+    const frontEnd = await start({ ...served, service }, { ...own, limits, budget, log, tracer });
     log.info(`Started ${STARTED[kind]} at ${frontEnd.address}`);
     return frontEnd;
   } catch (cause) {
     const error = toInferenceError(cause);
     if (!error.details.includes("EADDRINUSE")) throw error;
-    const fix = `stop what listens there, or choose another port with --${kind}-port or ${kind}Port`;
+    const fix = `stop the process that is using it, or choose another port with --${kind}-port or ${kind}Port`;
     throw error.with({ details: `the ${TITLES[kind]} port ${port} on ${host} is already in use (EADDRINUSE); ${fix}` });
   }
 }

@@ -1,10 +1,12 @@
 import { fileURLToPath } from "node:url";
-import { invalidArgument, type LimitOptions, type Limits, resolveLimits, type SpanSource } from "@x/protocol";
+import type { LimitOptions, Limits, SpanSource } from "@x/protocol";
+import { invalidArgument, resolveLimits } from "@x/protocol/internal";
 import type { ServerTlsOptions } from "../contracts/service.js";
+import type { ApiRestriction } from "../core/restricted-apis.js";
 import type { GrpcServerOptions } from "../frontends/grpc/index.js";
-import type { MetricsOptions } from "../observability/metrics.js";
+import type { MetricsOptions } from "../observability/model-metrics.js";
 import type { LogOptions } from "../observability/server-log.js";
-import type { TraceOptions } from "../observability/tracing.js";
+import type { TraceOptions } from "../observability/trace-settings.js";
 import { DEFAULT_MAX_BATCH_SIZE, type ModelControlMode, type RepositorySettings } from "../repository/settings.js";
 
 /** Where a server listens. Each `...Address` is an interface, without a port. */
@@ -15,11 +17,11 @@ export interface ListenOptions {
   readonly grpcAddress?: string | undefined;
   /** The HTTP interface by default. */
   readonly metricsAddress?: string | undefined;
-  /** A free port by default, as are the other two. */
+  /** A free port by default, as for gRPC and metrics. */
   readonly httpPort?: number | undefined;
   readonly grpcPort?: number | undefined;
   readonly metricsPort?: number | undefined;
-  /** On by default, as are the other two. */
+  /** On by default, as for gRPC and metrics. */
   readonly allowHttp?: boolean | undefined;
   readonly allowGrpc?: boolean | undefined;
   readonly allowMetrics?: boolean | undefined;
@@ -30,7 +32,16 @@ export interface ListenOptions {
   /** Headers whose lower-case names match reach the model as string parameters. */
   readonly httpHeaderForwardPattern?: RegExp | string | undefined;
   readonly grpcHeaderForwardPattern?: RegExp | string | undefined;
-  /** `limits.maxJsonBytes` and `limits.maxDecompressedBytes` at once, for HTTP alone. Those win when they are given. */
+  /** The origins whose pages may call over HTTP, such as `"http://localhost:5173"`, or `"*"`. None by default. */
+  readonly corsOrigins?: readonly string[] | undefined;
+  /** HTTP routes that only callers with a secret header may use. */
+  readonly httpRestrictedApis?: readonly ApiRestriction[] | undefined;
+  /** The same for gRPC methods. Each transport is restricted on its own. */
+  readonly grpcRestrictedProtocols?: readonly ApiRestriction[] | undefined;
+  /**
+   * Sets both `limits.maxJsonBytes` and `limits.maxDecompressedBytes`, for HTTP only. If you set those limits too, they
+   * take precedence.
+   */
   readonly httpMaxInputBytes?: number | undefined;
   /** Keep-alive, connection age, flow control and compression. */
   readonly grpc?: GrpcServerOptions | undefined;
@@ -38,7 +49,7 @@ export interface ListenOptions {
 
 /** Options of `serve()`. Most are the `tritonserver` flag of the same name. */
 export interface ServeOptions extends ListenOptions, LogOptions {
-  /** One or more model repositories. Their models run in stub processes. */
+  /** One or more model repositories. Their models run in model processes. */
   readonly repository?: string | URL | readonly (string | URL)[] | undefined;
   /** Models from `defineModel`, by name. They run in this process, and hide a repository's model of the same name. */
   readonly models?: Readonly<Record<string, object>> | undefined;
@@ -46,9 +57,9 @@ export interface ServeOptions extends ListenOptions, LogOptions {
   readonly modelControlMode?: ModelControlMode | undefined;
   /** In explicit mode, the repository's models to load at start; `["*"]` for all. */
   readonly loadModels?: readonly string[] | undefined;
-  /** In poll mode, the time between looks at the repository. 15,000 by default. */
+  /** In poll mode, the time between checks of the repository for changes. 15,000 by default. */
   readonly repositoryPollMs?: number | undefined;
-  /** Whether a model that fails to load at start rejects `serve()`. On by default. */
+  /** Whether a repository that cannot be read, or a model that fails to load at start, rejects `serve()`. On by default. */
   readonly exitOnError?: boolean | undefined;
   /** Whether the server is ready only while all of its models are. On by default. */
   readonly strictReadiness?: boolean | undefined;
@@ -63,9 +74,12 @@ export interface ServeOptions extends ListenOptions, LogOptions {
   readonly modelLoadRetryCount?: number | undefined;
   /** The batch size of an ONNX graph that can batch and whose config gives none. 4 by default. */
   readonly defaultMaxBatchSize?: number | undefined;
-  /** How long a stub may take to load its model. Ten minutes by default; 0 for no limit. */
+  /** How long a model process may take to load its model. Ten minutes by default; 0 for no limit. */
   readonly loadTimeoutMs?: number | undefined;
-  /** How long a stub may stay in one execution without progress before it is ended. The same default. */
+  /**
+   * How long a model process may stay in one execution without progress before it is killed. Ten minutes by default; 0
+   * for no limit.
+   */
   readonly executionTimeoutMs?: number | undefined;
   /** How long `close()` lets requests in flight go on. 3000 by default. */
   readonly exitTimeoutMs?: number | undefined;
@@ -111,6 +125,7 @@ export function repositorySettings(options: ServeOptions): RepositorySettings {
     startupModels,
     pollIntervalMs: options.repositoryPollMs ?? 15_000,
     namespacing: options.modelNamespacing ?? false,
+    exitOnError: options.exitOnError ?? true,
     loadConcurrency: options.modelLoadConcurrency ?? 4,
     loadRetries: options.modelLoadRetryCount ?? 0,
     hasCache: Boolean(options.cacheBytes),

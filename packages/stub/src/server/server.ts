@@ -1,7 +1,8 @@
 import { InferenceClient } from "@x/client";
+import { DirectTransport } from "@x/runtime/internal";
 import { InferenceError, type ModelIndexEntry } from "@x/protocol";
 import type { FrontEnd } from "../contracts/service.js";
-import { MemoryTransport } from "../core/memory-transport.js";
+import { beginDirectCall } from "./direct-call.js";
 import { shutDown } from "../core/shutdown.js";
 import type { Faults } from "../testing/faults.js";
 import type { RecordedRequest } from "../testing/recorder.js";
@@ -27,7 +28,7 @@ export interface Server extends AsyncDisposable {
   listModels(): ModelIndexEntry[];
   /** Lets requests in flight finish within `exitTimeoutMs`, cancels the rest, and unloads the models. May be repeated. */
   close(): Promise<void>;
-  /** As `close()`, and gives whether everything ended in time. Only the first call's `timeoutMs` counts. */
+  /** Like `close()`, and returns whether everything finished in time. Only the first call's `timeoutMs` counts. */
   shutdown(options?: { readonly timeoutMs?: number | undefined }): Promise<boolean>;
 }
 
@@ -64,9 +65,12 @@ export class RunningServer implements Server {
 
   get client(): InferenceClient {
     const { service, limits } = this.#assembly;
-    return (this.#client ??= new InferenceClient(new MemoryTransport(service, limits, `memory:${++lastServer}`), {
-      tracer: this.#options.tracer,
-    }));
+    return (this.#client ??= new InferenceClient(
+      new DirectTransport({ address: `memory:${++lastServer}`, service, limits, begin: beginDirectCall }),
+      {
+        tracer: this.#options.tracer,
+      },
+    ));
   }
 
   get requests(): RecordedRequest[] {

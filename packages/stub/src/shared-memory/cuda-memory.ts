@@ -1,4 +1,5 @@
-import { type CudaRegionRegistration, invalidArgument, messageOf, quote } from "@x/protocol";
+import type { CudaRegionRegistration } from "@x/protocol";
+import { invalidArgument, messageOf, quote } from "@x/protocol/internal";
 import { DeviceMemory } from "@x/shm/mapping";
 import type { ClientMemory } from "./client-memory.js";
 

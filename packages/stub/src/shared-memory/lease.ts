@@ -1,18 +1,20 @@
 import {
-  allocateBytes,
-  checkLimit,
   type Datatype,
-  elementCount,
-  elementSize,
-  formatShape,
   InferenceError,
-  invalidArgument,
   type Limits,
   type SharedMemoryRange,
   type Tensor,
   tensorFromBytes,
   tensorToBytes,
 } from "@x/protocol";
+import {
+  allocateBytes,
+  checkLimit,
+  elementCount,
+  elementSize,
+  formatShape,
+  invalidArgument,
+} from "@x/protocol/internal";
 import type { RegionLease } from "../contracts/shared-memory.js";
 import type { ClientMemory } from "./client-memory.js";
 

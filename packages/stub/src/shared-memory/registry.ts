@@ -1,15 +1,13 @@
 import {
-  checkLimit,
   type CudaRegionRegistration,
   type CudaRegionStatus,
   DEFAULT_LIMITS,
   InferenceError,
-  invalidArgument,
   type Limits,
-  quote,
   type SharedMemoryRange,
   type SystemRegionStatus,
 } from "@x/protocol";
+import { checkLimit, invalidArgument, quote } from "@x/protocol/internal";
 import type { RegionLease, SharedMemoryRegistry } from "../contracts/shared-memory.js";
 import type { ClientMemory } from "./client-memory.js";
 import { openCudaMemory } from "./cuda-memory.js";
@@ -34,7 +32,7 @@ interface Entry {
   readonly status: StatusByKind[Kind];
   readonly memory: ClientMemory;
   leases: number;
-  /** Takes no new lease, and keeps its name until the last one is released. */
+  /** It goes on serving, new requests too, until its last lease is released. */
   unregistered: boolean;
 }
 
@@ -92,7 +90,7 @@ class Registry implements SharedMemoryRegistry {
   lease(range: SharedMemoryRange, subject: string): RegionLease {
     const { region, offset, byteSize } = range;
     const entry = this.#entries.get(region);
-    if (entry === undefined || entry.unregistered) {
+    if (entry === undefined) {
       throw new InferenceError("NOT_FOUND", `Unable to find shared memory region: ${quote(region)}`);
     }
     const size = entry.status.byteSize;
@@ -146,7 +144,12 @@ class Registry implements SharedMemoryRegistry {
           `are not a range; both must be whole numbers below 2^53, and the size at least 1`,
       );
     }
-    checkLimit(this.#budget.limits, "maxRegions", this.#entries.size + 1, "the shared memory regions would number");
+    checkLimit(
+      this.#budget.limits,
+      "maxRegions",
+      this.#entries.size + 1,
+      "the number of shared memory regions would be",
+    );
   }
 
   #add(kind: Kind, status: StatusByKind[Kind], memory: ClientMemory): void {

@@ -1,5 +1,6 @@
 import { closeSync, constants, fstatSync, openSync, readSync, writeSync } from "node:fs";
-import { InferenceError, invalidArgument, messageOf, quote, type SystemRegionStatus } from "@x/protocol";
+import { InferenceError, type SystemRegionStatus } from "@x/protocol";
+import { invalidArgument, messageOf, quote } from "@x/protocol/internal";
 import { Mapping, normalizeKey } from "@x/shm/mapping";
 import type { ClientMemory } from "./client-memory.js";
 

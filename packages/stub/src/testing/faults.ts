@@ -1,16 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { checkCount, checkOptionNames, wrongValue } from "@x/client";
-import {
-  describeValue,
-  didYouMean,
-  type ErrorCode,
-  InferenceError,
-  invalidArgument,
-  isErrorCode,
-  isRecord,
-  quote,
-} from "@x/protocol";
-import type { ServerCall } from "../contracts/job.js";
+import { checkCount, checkOptionNames, wrongValue } from "@x/client/internal";
+import { type ErrorCode, InferenceError } from "@x/protocol";
+import { describeValue, didYouMean, invalidArgument, isErrorCode, isRecord, quote } from "@x/protocol/internal";
+import type { ServerCall } from "@x/runtime/internal";
+import type { RequestFault } from "../contracts/request-hook.js";
 
 /** What every fault takes. */
 export interface FaultOptions {
@@ -20,11 +13,14 @@ export interface FaultOptions {
 
 /** A fault that ends a request. */
 export interface FailureOptions extends FaultOptions {
-  /** Lets the model run, and this many responses through. By default the request ends before the model runs. */
+  /**
+   * Lets the model run, and delivers this many responses before the failure. By default the request ends before the
+   * model runs.
+   */
   readonly afterResponses?: number | undefined;
 }
 
-/** Makes a model's inference requests go wrong. Each method returns a function that removes its fault. */
+/** Injects faults into a model's inference requests. Each method returns a function that removes its fault. */
 export interface Faults {
   /** Holds requests before they are queued. */
   delay(model: string, options: FaultOptions & { readonly delayMs: number }): () => void;
@@ -89,7 +85,7 @@ export class FaultInjector implements Faults {
   }
 
   /** What is to go wrong for a request: every delay, and then the oldest failure. */
-  take(model: string, call: ServerCall): Injection | undefined {
+  take(model: string, call: ServerCall): RequestFault | undefined {
     if (this.#faults.size === 0) return undefined;
     let delayMs = 0;
     let failure: Failure | undefined;
@@ -127,8 +123,7 @@ function isDelay(value: unknown): boolean {
   return typeof value === "number" && value >= 0 && value < 2 ** 31;
 }
 
-/** What goes wrong for one request. */
-export class Injection {
+class Injection implements RequestFault {
   readonly #call: ServerCall;
   readonly #delayMs: number;
   readonly #failure: Failure | undefined;
@@ -139,7 +134,6 @@ export class Injection {
     this.#failure = failure;
   }
 
-  /** Throws, or gives what the request must wait for before it is queued. */
   beforeRun(): Promise<void> | undefined {
     const strike = (): undefined => {
       if (this.#failure && this.#failure.afterResponses === undefined) this.#strike(this.#failure);

@@ -1,5 +1,6 @@
-import { type InferRequest, mapValues, type Tensors } from "@x/protocol";
-import type { ServerCall } from "../contracts/job.js";
+import type { InferRequest, Tensors } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
+import type { ServerCall } from "@x/runtime/internal";
 
 /** An inference request as the server received it, with copies of its inputs. */
 export interface RecordedRequest extends InferRequest {

@@ -11,7 +11,7 @@ describe.each(PLACES)("a decoupled model that runs %s", (place) => {
   const act = (name: string, inputs = ints(), id = "") =>
     served.client.inferStream("stream", inputs, { id, parameters: { act: name } });
 
-  test.each(["yield", "yieldSync", "send"])("S1: gives exactly its 0, 1, 5 or 2,000 responses by %s", async (name) => {
+  test.each(["yield", "yieldSync", "send"])("gives exactly its 0, 1, 5 or 2,000 responses by %s", async (name) => {
     for (const length of [0, 1, 5, 2000]) {
       const values = Array.from({ length }, (_, index) => index);
       expect(await collect(act(name, ints(...values)))).toEqual(values);
@@ -25,7 +25,7 @@ describe.each(PLACES)("a decoupled model that runs %s", (place) => {
     expect(seen).toEqual([0, 1, 2, 3, 4].map((index) => [index, index]));
   });
 
-  test("S2: sees the break of one reader, while the other finishes", async () => {
+  test("is cancelled for a reader that leaves, while the other reader finishes", async () => {
     const other = act("yield", ints(1, 2, 3));
     await other.next();
     for await (const response of act("endless", ints(1), "a")) if (valuesOf(response)[0] === 3) break;
@@ -36,7 +36,7 @@ describe.each(PLACES)("a decoupled model that runs %s", (place) => {
   test.each([
     ["before the first response", []],
     ["midway", [1]],
-  ])("S3: sees a socket that drops %s", async (id, X) => {
+  ])("sees a socket that drops %s", async (id, X) => {
     const post = request(`http://${served.server.httpAddress}/v2/models/stream/generate_stream`, { method: "POST" });
     const answered = new Promise((resolve) =>
       post.on("response", (reply) => reply.on("error", resolve).once("data", resolve)),

@@ -7,7 +7,7 @@ const SIZES = [1, 1000, 150_000];
 describe.each(PLACES)("a model that runs %s", (place) => {
   let served: Served;
   beforeAll(async () => {
-    served = await serveModels(place, ["unary", "batch", "steps", "iterate"], { allowMetrics: true });
+    served = await serveModels(place, ["unary", "borrower", "batch", "steps", "iterate"], { allowMetrics: true });
   });
   afterAll(() => served.server.close());
   const act = (name: string, inputs = ints(1), options = {}) =>
@@ -45,24 +45,41 @@ describe.each(PLACES)("a model that runs %s", (place) => {
     expect([...inputs.X.data]).toEqual([4, 5]);
   });
 
-  test.each(SIZES)("cannot see another request's bytes in a kept input of %i elements", async (length) => {
+  test.each(SIZES)("may keep an input of %i elements", async (length) => {
     await act("keep", filled(length, 11));
-    const isEmptied = place === "process" && length === 150_000;
-    expect(valuesOf(await act("showKeptArray", filled(length, 22)))).toEqual(isEmptied ? [] : [11]);
-    expect((await failure(act("showKeptTensor"))).message).toMatch(/lent .*clone\(\)/);
+    expect(valuesOf(await act("showKeptArray", filled(length, 22)))).toEqual([11]);
+    expect(valuesOf(await act("showKeptTensor", filled(length, 33)))).toEqual(new Array(length).fill(11));
   });
 
-  test("cannot see them in an input whose buffer it has transferred, either", async () => {
-    for (let round = 0; round < 2; round++) {
-      const [transferred] = valuesOf(await act("transfer", filled(150_000, 11)));
-      expect(valuesOf(await act("showKeptArray", filled(150_000, 22)))).toEqual(transferred ? [11] : []);
-    }
+  describe("with borrowInputs", () => {
+    const borrow = (name: string, inputs = ints(1)) =>
+      served.client.infer("borrower", inputs, { parameters: { act: name } });
+
+    test.each(SIZES)("cannot see another request's bytes in a kept input of %i elements", async (length) => {
+      await borrow("keep", filled(length, 11));
+      const isEmptied = place === "process" && length === 150_000;
+      expect(valuesOf(await borrow("showKeptArray", filled(length, 22)))).toEqual(isEmptied ? [] : [11]);
+      expect((await failure(borrow("showKeptTensor"))).message).toMatch(/lent .*clone\(\)/);
+    });
+
+    test("cannot see them in an input whose buffer it has transferred, either", async () => {
+      for (let round = 0; round < 2; round++) {
+        const [transferred] = valuesOf(await borrow("transfer", filled(150_000, 11)));
+        expect(valuesOf(await borrow("showKeptArray", filled(150_000, 22)))).toEqual(transferred ? [11] : []);
+      }
+    });
   });
 
   test.each([
     ["throwPlain", "INTERNAL", /Failed to process the request\(s\) for model 'unary', message: RangeError: too far/],
     ["throwCoded", "OUT_OF_RANGE", /^X is too large$/],
     ["throwObject", "NOT_FOUND", /^no such key$/],
+    ["throwRevoked", "INTERNAL", /'unary', message: a value that has no text/],
+    ["throwGetters", "INTERNAL", /'unary', message: a value that has no text/],
+    ["throwTraps", "INTERNAL", /'unary', message: a value that has no text/],
+    ["returnRevoked", "INTERNAL", /'unary'.*revoked/],
+    ["returnGetter", "INTERNAL", /'unary' gave a wrong response/],
+    ["freezeData", "INTERNAL", /'unary'.*Cannot freeze/],
     ["nothing", "INTERNAL", /'unary'.*\('Y'\), but got undefined/],
     ["bareTensor", "INTERNAL", /'unary'.*bare tensor/],
     ["wrongType", "INTERNAL", /(?=.*'unary')(?=.*'Y').*FP32/],
@@ -70,13 +87,42 @@ describe.each(PLACES)("a model that runs %s", (place) => {
     ["wrongLength", "INTERNAL", /'unary'.*'Y'.*needs 3 elements/],
     ["wrongValue", "INTERNAL", /'unary'.*(?=.*'Y').*index 1/],
     ["wrongName", "INTERNAL", /'unary'.*'Z'/],
-    ["missing", "INTERNAL", /(?=.*'unary').*'Y'/],
     ["wrongParameter", "INTERNAL", /'unary'.*parameter 'bad'/],
     ["send", "INTERNAL", /'unary'.*decoupled: true/],
     ["reschedule", "INTERNAL", /'unary'.*iterativeSequence/],
   ])("fails only that request on %s", async (name, code, details) => {
     expect(await failure(act(name))).toMatchObject({ code, details: expect.stringMatching(details) });
     expect(valuesOf(await act("echo", ints(9)))).toEqual([9]);
+  });
+
+  test.each(["unary", "borrower"])("%s may freeze or empty whatever it is given", async (model) => {
+    for (const length of [1, 150_000, 1]) {
+      const response = await served.client.infer(model, filled(length, 5), { parameters: { act: "freeze" } });
+      expect(valuesOf(response)).toEqual(new Array(length).fill(5));
+    }
+  });
+
+  test("may leave out an output that the caller did not name", async () => {
+    expect((await act("missing")).outputs).toEqual({});
+    expect((await failure(act("missing", ints(1), { outputs: ["Y"] }))).message).toContain(
+      "'Y' of model 'unary' is missing",
+    );
+  });
+
+  test("logs a throw with the model's own frames, one to a line", async () => {
+    served.journal.lines.length = 0;
+    await failure(act("throwPlain"));
+    const [first, ...frames] = (await served.journal.take("too far")).split("\n");
+    expect(first).toMatch(/^\[unary_0\w*\] execute threw: RangeError: too far$/);
+    expect(frames[0]).toMatch(/^ {4}at .*throwPlain.*unary.1.model\.ts:\d+/);
+    expect(frames.filter((frame) => /node:internal|packages.runtime/.test(frame))).toEqual([]);
+  });
+
+  test("sees the caller's trace context, and so do the models that it calls", async () => {
+    const headers = { traceparent: `00-${"ab".repeat(16)}-${"cd".repeat(8)}-01`, tracestate: "vendor=1" };
+    expect((await act("trace", ints(), { headers })).parameters).toEqual(headers);
+    expect((await act("traceOfCallee", ints(), { headers })).parameters).toEqual(headers);
+    expect((await act("trace")).parameters).toEqual({});
   });
 
   test("sees a cancel on its signal", async () => {

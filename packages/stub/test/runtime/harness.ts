@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { type InferenceError, type InferResponse, type Logger, serve, type ServeOptions, tensor } from "@x/stub";
 import { onTestFinished } from "vitest";
 import batch from "./models/batch/1/model.js";
+import borrower from "./models/borrower/1/model.js";
 import iterate from "./models/iterate/1/model.js";
 import steps from "./models/steps/1/model.js";
 import stream from "./models/stream/1/model.js";
@@ -14,7 +15,7 @@ import unary from "./models/unary/1/model.js";
 export const PLACES = ["inline", "process"] as const;
 export const REPOSITORY = fileURLToPath(new URL("models", import.meta.url));
 export const NO_SOCKETS = { allowHttp: false, allowGrpc: false, allowMetrics: false };
-const MODELS = { batch, iterate, steps, stream, unary };
+const MODELS = { batch, borrower, iterate, steps, stream, unary };
 
 /** Keeps what a server logs, which is also how a model in another process tells a test what it saw. */
 export class Journal implements Logger {
@@ -40,7 +41,7 @@ export class Journal implements Logger {
   }
 }
 
-/** A server with some of the models under `models/`, inline or in stub processes. */
+/** A server with some of the models under `models/`, inline or in model processes. */
 export async function serveModels(
   place: (typeof PLACES)[number],
   names: (keyof typeof MODELS)[],

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import * as everything from "@x/stub";
 import { describe, expect, test } from "vitest";
-import * as sdk from "../../src/backends/node/sdk.js";
-import { readDefinition } from "../../src/model/declarations.js";
+import * as sdk from "@x/runtime";
+import { readDefinition } from "@x/runtime/internal";
 import { failure, ints, NO_SOCKETS, valuesOf, writeRepository } from "./harness.js";
 
 const { serve } = everything;
@@ -44,9 +44,9 @@ test("a JavaScript model that imports the installed SDK loads neither the server
   expect(valuesOf(await server.client.infer("m", ints()))).toEqual([0, 0]);
 });
 
-test("a stub's SDK lacks only what runs a server", () => {
+test("a model process's SDK lacks only what runs a server", () => {
   expect(Object.keys(everything).filter((name) => !(name in sdk))).toSatisfy((names: string[]) =>
-    names.every((name) => /serve|repository|tracer/i.test(name)),
+    names.every((name) => /serve|repository|tracer|standIn/i.test(name)),
   );
 });
 
@@ -60,6 +60,18 @@ test("a broken model fails with its file and line, and the others serve", async 
       /model\.ts:2: .*no execute.*'excute'/,
     ],
     empty: ["model.mjs", "", /model\.mjs:1: .*no execute/],
+    named: [
+      "model.ts",
+      `export const scorer = { ${TENSORS}, execute() {} };`,
+      /model\.ts:1: the file has no default export.*add "export default scorer"/,
+    ],
+    namedJs: ["model.mjs", "export const size = 1;", /no default export.*export default defineModel/],
+    inShared: ["model.ts", 'import "../../lib/broken.js";', /lib[\\/]broken\.ts:2: SyntaxError/],
+    revoked: [
+      "model.mjs",
+      "const { proxy, revoke } = Proxy.revocable({}, {}); revoke(); throw proxy;",
+      /model\.mjs:1: /,
+    ],
     topLevel: ["model.mjs", "\n\n\nnull.x;", /model\.mjs:4: TypeError/],
     noImport: ["model.ts", '\nimport x from "absent-package";\nexport default x;', /model\.ts:2: .*absent-package/],
     throws: [
@@ -75,7 +87,11 @@ test("a broken model fails with its file and line, and the others serve", async 
     exits: ["model.mjs", "process.exit(7);", /exited with code 7/],
   };
   const files = Object.entries(broken).map(([name, [file, text]]) => [`${name}/1/${file}`, text]);
-  const repository = writeRepository({ ...Object.fromEntries(files), "good/1/model.mjs": USES_SDK });
+  const repository = writeRepository({
+    ...Object.fromEntries(files),
+    "lib/broken.ts": "\nconst x: = 1;",
+    "good/1/model.mjs": USES_SDK,
+  });
   await using server = await serve({ ...NO_SOCKETS, repository, exitOnError: false });
   const reasons = Object.fromEntries(
     (await server.client.getModelRepositoryIndex()).map(({ name, reason }) => [name, reason]),

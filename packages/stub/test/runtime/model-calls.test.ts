@@ -95,7 +95,7 @@ describe.each(PLACES)("the calls of a model that runs %s", (place) => {
     });
   });
 
-  test("H2: are refused when they would wait for their own instance", async () => {
+  test("are refused when they would wait for their own instance", async () => {
     expect((await failure(act({ act: "call", target: "unary" }))).message).toMatch(/unary.*->.*unary/);
   });
 

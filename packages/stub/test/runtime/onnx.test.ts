@@ -2,14 +2,13 @@ import { execFileSync } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { mapValues } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
 import { type Datatype, serve, tensor } from "@x/stub";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { failure, NO_SOCKETS, writeRepository } from "./harness.js";
-import { ELEMENT_TYPES, onnxModel } from "./onnx-graph.js";
+import { ELEMENT_TYPES, onnxModel, value } from "./onnx-graph.js";
 
-const value = (name: string, dims: (number | string)[], type: number = ELEMENT_TYPES.FP32) => ({ name, type, dims });
 const add = (dims: (number | string)[], others = dims) =>
   onnxModel([{ operator: "Add", inputs: [value("A", dims), value("B", others)], output: value("SUM", dims) }]);
 const floats = (values: number[] | number[][]) => tensor(values, { datatype: "FP32" });
@@ -81,7 +80,10 @@ test("without the runtime, the error says what to install, and telemetry is off 
   const folder = writeRepository({ "node_modules/@x/.keep": "" });
   const fromPackages = (path: string) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
   symlinkSync(fromPackages("protocol"), join(folder, "node_modules/@x/protocol"));
-  buildSync({ entryPoints: [fromPackages("stub/src/backends/onnx/runtime.ts")], outfile: join(folder, "runtime.mjs") });
+  buildSync({
+    entryPoints: [fromPackages("runtime/src/backends/onnx/runtime.ts")],
+    outfile: join(folder, "runtime.mjs"),
+  });
   const script = `import { loadOnnxRuntime } from "./runtime.mjs";
     try { loadOnnxRuntime(process.cwd() + "/model.onnx"); } catch (error) { console.log(error.message, process.env.ORT_DISABLE_TELEMETRY); }`;
   const output = execFileSync(process.execPath, ["--input-type=module", "-e", script], {
@@ -89,5 +91,5 @@ test("without the runtime, the error says what to install, and telemetry is off 
     env: {},
     encoding: "utf8",
   });
-  expect(output).toMatch(/npm install onnxruntime-node 1\n$/);
+  expect(output).toMatch(/run: ONNXRUNTIME_NODE_INSTALL=skip npm install onnxruntime-node 1\n$/);
 });

@@ -23,7 +23,7 @@ const block = (size: number) => rows(...Array.from({ length: size }, () => size)
 
 describe("forming batches", () => {
   test.each([
-    { name: "H3: 8 at once are one batch", preferred: [], sizes: [1, 1, 1, 1, 1, 1, 1, 1], now: [8], later: [] },
+    { name: "8 at once are one batch", preferred: [], sizes: [1, 1, 1, 1, 1, 1, 1, 1], now: [8], later: [] },
     { name: "a short batch waits", preferred: [], sizes: [1, 2], now: [], later: [3] },
     { name: "one that cannot grow goes", preferred: [], sizes: [5, 4, 1], now: [5], later: [5] },
     { name: "the largest preferred size goes", preferred: [2, 4], sizes: [1, 1, 1, 1, 1], now: [4], later: [1] },
@@ -40,6 +40,36 @@ describe("forming batches", () => {
     expect(outcomes(jobs)).toEqual(sizes.map((size) => valuesOf(block(size))));
     expect(vi.getTimerCount()).toBe(0);
   });
+
+  test.each(["is cancelled", "expires", "is delayed"])(
+    "a preferred batch goes once the request ahead of it %s",
+    async (how) => {
+      const timeoutAction = how === "is delayed" ? "DELAY" : "REJECT";
+      const defaultQueuePolicy = {
+        defaultTimeoutMicroseconds: 900_000,
+        allowTimeoutOverride: true,
+        timeoutAction,
+      } as const;
+      const model = await batcher({
+        preferredBatchSize: [4, 8],
+        maxQueueDelayMicroseconds: 5_000_000,
+        defaultQueuePolicy,
+      });
+      const first = model.send(block(1), { queueTimeoutMs: how === "is cancelled" ? undefined : 10 });
+      const others = [model.send(block(2)), model.send(block(2))];
+      await advance(9);
+      expect(model.batchSizes).toEqual([]);
+      if (how === "is cancelled") first.cancel();
+      await advance(2);
+      expect([model.batchSizes, outcomes(others)]).toEqual([
+        [4],
+        [
+          [2, 2],
+          [2, 2],
+        ],
+      ]);
+    },
+  );
 
   test("with no delay, what arrives in one turn is one batch", async () => {
     const model = await batcher({});
@@ -67,7 +97,7 @@ describe("forming batches", () => {
     expect(job.outcome).toEqual([1]);
   });
 
-  test("H3: unequal shapes, optional inputs and parameters run apart, and none is skipped over", async () => {
+  test("unequal shapes, optional inputs and parameters run apart, and none is skipped over", async () => {
     const model = await batcher({}, {}, { input: [int32("X"), { ...int32("Z"), optional: true }] });
     model.send(1);
     model.send(wide(2, 2));

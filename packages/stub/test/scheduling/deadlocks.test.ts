@@ -30,7 +30,7 @@ function relay(name: string, target: () => TestModel, options?: ModelOptions, co
   return TestModel.start({ name, ...config }, { run, ...options });
 }
 
-describe("H2: a call that can never run names its cycle", () => {
+describe("a call that can never run names its cycle", () => {
   test("A calls A", async () => {
     const a: TestModel = await relay("A", () => a);
     const jobs = [a.send(1), a.send(0)];
@@ -113,7 +113,7 @@ describe("H2: a call that can never run names its cycle", () => {
   });
 });
 
-describe("H2: nothing that can finish is refused", () => {
+describe("nothing that can finish is refused", () => {
   test("100 calls of A to B at once", async () => {
     const b: TestModel = await relay("B", () => b);
     const a = await relay("A", () => b, { concurrency: 100 });

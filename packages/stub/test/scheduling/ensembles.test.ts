@@ -1,4 +1,5 @@
-import { deferred, InferenceError, type ModelConfigInit, tensor } from "@x/protocol";
+import { InferenceError, type ModelConfigInit, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { describe, expect, test } from "vitest";
 import {
   advance,
@@ -132,11 +133,13 @@ describe("an ensemble", () => {
     expect([models[2]!.instance.executions, models.map((one) => one.pins)]).toEqual([[], [0, 0, 0]]);
   });
 
-  test("fails when its steps run out without an output", async () => {
+  test("fails when a step leaves out what the next one needs", async () => {
     const silent = await times("silent", 1, { run: (job) => reply(job, {}) });
     const job = (await ensemble([silent], [step("silent", "X", "a"), step("silent", "a", "Y")])).send(1);
     await advance();
-    expect(job.error!.message).toMatch(/^INVALID_ARGUMENT: in ensemble 'e', unexpected deadlock/);
+    expect(job.error!.message).toBe(
+      "INTERNAL: in ensemble 'e', output 'Y' of model 'silent' is missing from its response, and model 'silent' needs it as input 'X'",
+    );
   });
 
   test("max_inflight_requests caps a step across requests, and a cancelled one gives up its turn", async () => {

@@ -1,8 +1,6 @@
 import {
   Cancellation,
-  Channel,
   DEFAULT_LIMITS,
-  deferred,
   InferenceError,
   type InferRequest,
   type InferResponse,
@@ -12,12 +10,11 @@ import {
   type Tensor,
   tensor,
   type Tensors,
-  toInferenceError,
 } from "@x/protocol";
+import { Channel, deferred, toInferenceError } from "@x/protocol/internal";
 import { createModelConfig } from "@x/protocol/config";
 import { afterEach, beforeEach, vi } from "vitest";
-import type { ModelInstance } from "../../src/contracts/instance.js";
-import type { Job, ModelResponse, ServerCall } from "../../src/contracts/job.js";
+import type { Job, ModelInstance, JobResponse, ServerCall } from "@x/runtime/internal";
 import type { PinnedModel, Scheduler } from "../../src/contracts/scheduler.js";
 import { createScheduler, validateScheduling } from "../../src/scheduling/index.js";
 
@@ -116,7 +113,7 @@ export class FakeInstance implements ModelInstance {
     if (this.#options.held) await new Promise<void>((resolve) => this.#holds.push(resolve));
     const answer = async (job: Job): Promise<void> => {
       try {
-        if (!this.available) throw new InferenceError("INTERNAL", "the stub died");
+        if (!this.available) throw new InferenceError("INTERNAL", "the model process died");
         if ((await (this.#options.run ?? echo)(job, this)) === "again") job.reschedule!();
         else job.finish();
       } catch (thrown) {
@@ -146,10 +143,10 @@ export class Sent implements Job {
   readonly batchSize: number;
   readonly call: ServerCall;
   readonly times = { queueStart: 0, computeStart: 0, computeInputEnd: 0, computeOutputStart: 0, computeEnd: 0 };
-  readonly responses: ModelResponse[] = [];
+  readonly responses: JobResponse[] = [];
   error: InferenceError | undefined;
   finishes = 0;
-  onSend: ((response: ModelResponse) => Promise<void> | undefined) | undefined;
+  onSend: ((response: JobResponse) => Promise<void> | undefined) | undefined;
   readonly #ended = deferred();
 
   constructor(config: ModelConfig, request: Partial<InferRequest>, call: Partial<ServerCall>) {
@@ -173,7 +170,7 @@ export class Sent implements Job {
     this.call.cancellation.cancel(new InferenceError("CANCELLED", "the caller left"));
   }
 
-  send(response: ModelResponse): Promise<void> | undefined {
+  send(response: JobResponse): Promise<void> | undefined {
     this.responses.push(response);
     return this.onSend?.(response);
   }

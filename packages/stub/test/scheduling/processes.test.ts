@@ -53,7 +53,7 @@ afterAll(async () => {
   await rm(repository, { recursive: true });
 });
 
-test("H2: a model in two processes can call itself once, but not twice", async () => {
+test("a model in two processes can call itself once, but not twice", async () => {
   const from = (x: number) => server.client.infer("countdown", { X: rows(x) });
   expect(valuesOf((await from(1)).outputs["Y"])).toEqual([1]);
   await expect(from(2)).rejects.toThrow("deadlock in the cycle 'countdown' -> 'countdown' -> 'countdown'");

@@ -157,7 +157,7 @@ describe("priorities and queue policies", () => {
     expect(outcomes(jobs)).toEqual([[1], [2], [3], [4], "UNAVAILABLE"]);
   });
 
-  test("H4: a queued request expires on time while another runs, and a running one never does", async () => {
+  test("a queued request expires on time while another runs, and a running one never does", async () => {
     const model = await busy({ defaultQueuePolicy: { defaultTimeoutMicroseconds: 100_000 } });
     const queued = model.send(1);
     await advance(99);

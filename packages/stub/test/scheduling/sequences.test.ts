@@ -104,7 +104,7 @@ describe("slots", () => {
     expect(model.instance.seen().flat()).toEqual([1, 4, 2, 3]);
   });
 
-  test("S5: an idle sequence expires, is dropped, and its next step says so", async () => {
+  test("an idle sequence expires, is dropped, and its next step says so", async () => {
     const model = await start({ maxSequenceIdleMicroseconds: 100_000 });
     model.send(1, at(1, "start"));
     const waiting = model.send(2, at(2, "start"));

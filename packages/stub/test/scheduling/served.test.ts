@@ -2,7 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { InferenceClient } from "@x/client";
 import { GrpcClient } from "@x/grpc";
 import { HttpClient } from "@x/http";
-import { deferred, type ModelConfigInit, tensor } from "@x/protocol";
+import { type ModelConfigInit, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { defineModel, serve, type ServeOptions } from "@x/stub";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { int32, rows, step, valuesOf } from "./harness.js";
@@ -49,7 +50,7 @@ describe.each(["http", "grpc"])("over %s", (transport) => {
   const answer = async (call: ReturnType<InferenceClient["infer"]>) => valuesOf((await call).outputs["Y"]);
   const numbers = (length: number) => Array.from({ length }, (_, index) => index);
 
-  test("H2: a cycle is an error that names it, and the models go on", async () => {
+  test("a cycle is an error that names it, and the models go on", async () => {
     const client = await connect({ self: relay("self"), a: relay("b"), b: relay("a") });
     for (const [model, cycle] of [
       ["self", "'self' -> 'self'"],
@@ -63,13 +64,13 @@ describe.each(["http", "grpc"])("over %s", (transport) => {
     }
   });
 
-  test.each([1, 100])("H2: 100 calls of A to B at once all finish, with concurrency %i", async (concurrency) => {
+  test.each([1, 100])("100 calls of A to B at once all finish, with concurrency %i", async (concurrency) => {
     const client = await connect({ a: relay("b", concurrency), b: echo({}, () => sleep(0)) });
     const answers = await Promise.all(numbers(100).map((x) => answer(client.infer("a", { X: rows(x) }))));
     expect(answers.flat()).toEqual(numbers(100));
   });
 
-  test("H3: 8 calls of equal shape run as one batch of 8", async () => {
+  test("8 calls of equal shape run as one batch of 8", async () => {
     const shapes: number[][] = [];
     const dynamicBatching = { maxQueueDelayMicroseconds: FOR_EVER_MICROSECONDS };
     const client = await connect({ m: echo({ dynamicBatching }, (shape) => shapes.push(shape)) });
@@ -80,7 +81,7 @@ describe.each(["http", "grpc"])("over %s", (transport) => {
     ]);
   });
 
-  test("H3: unequal shapes run apart", async () => {
+  test("unequal shapes run apart", async () => {
     const shapes: string[] = [];
     const dynamicBatching = { maxQueueDelayMicroseconds: 50_000 };
     const client = await connect({ m: echo({ dynamicBatching }, (shape) => shapes.push(shape.join())) });
@@ -89,7 +90,7 @@ describe.each(["http", "grpc"])("over %s", (transport) => {
     expect([await Promise.all(calls), shapes.sort()]).toEqual([inputs, ["1,1", "1,2", "1,3"]]);
   });
 
-  test("H4: a queued request expires while another is running", async () => {
+  test("a queued request expires while another is running", async () => {
     const [started, released] = [deferred(), deferred()];
     const defaultQueuePolicy = { defaultTimeoutMicroseconds: FOR_EVER_MICROSECONDS, allowTimeoutOverride: true };
     const client = await connect({
@@ -108,7 +109,7 @@ describe.each(["http", "grpc"])("over %s", (transport) => {
     expect(await running).toEqual([1]);
   });
 
-  test("S5: a step after the idle limit fails, and says that the sequence may have expired", async () => {
+  test("a step after the idle limit fails, and says that the sequence may have expired", async () => {
     const client = await connect({
       m: { ...echo({ sequenceBatching: { maxSequenceIdleMicroseconds: 20_000 } }), maxBatchSize: 1 },
     });

@@ -83,7 +83,8 @@ describe("a TypeScript model's config", () => {
 });
 
 describe("an ONNX model's config", () => {
-  const graph = { input: [fp32("A", -1, 3)], output: [fp32("B", -1)] };
+  const facts = { rows: { kind: "independent" }, scalars: [], unusable: [] };
+  const graph = { input: [fp32("A", -1, 3)], output: [fp32("B", -1)], graph: facts };
 
   it("batches when the graph can and the file does not say otherwise", () => {
     expect(prepare("onnxruntime", "", graph)).toMatchObject({

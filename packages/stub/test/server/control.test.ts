@@ -45,7 +45,7 @@ it("serves the versions that the policy picks, and warns of folders that are non
   ]);
 });
 
-it("E11: a config with a placeholder or a misspelled field fails start-up with file, line, cause and suggestion", async () => {
+it("a config with a placeholder or a misspelled field fails start-up with file, line, cause and suggestion", async () => {
   const repository = writeTree({
     "a/config.pbtxt": 'backend: "node"\nmax_batch_size: ${max_batch}\n',
     "b/config.pbtxt": "\n\nmax_batchsize: 8\n",
@@ -294,16 +294,4 @@ it("in poll mode, follows added, changed and removed models", async () => {
   rmSync(join(repository, "m"), { recursive: true });
   await eventually(() => expect(states(server)).toEqual(["e 1 UNAVAILABLE", "m 1 UNAVAILABLE", "m 2 UNAVAILABLE"]));
   expect(await server.client.isServerReady()).toBe(true);
-});
-
-it("warns when a restarted stub runs a file that has changed since the load", async () => {
-  const repository = writeTree({ "m/1/model.mjs": constant(1).replace("[1] }", "[process.exit(1)] }") });
-  const logger = memoryLog();
-  const server = await start({ repository, logger });
-  writeTree({ "m/1/model.mjs": constant(2) }, repository);
-  expect((await failure(valueOf(server, "m"))).code).toBe("INTERNAL");
-  expect(await valueOf(server, "m")).toBe(2);
-  expect(logger.lines).toContainEqual(
-    expect.stringMatching(/^warn: .*model\.mjs has changed since the model was loaded/),
-  );
 });

@@ -1,5 +1,5 @@
 import { setImmediate as tick } from "node:timers/promises";
-import { deferred } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { SystemRegion } from "@x/shm";
 import { defineModel, double, serve, tensor } from "@x/stub";
 import { describe, expect, it } from "vitest";
@@ -28,7 +28,7 @@ const add = defineModel({
 });
 const ints = (...shape: number[]) => tensor(new Int32Array(shape.reduce((a, b) => a * b, 1)).fill(1), { shape });
 
-it("E12: a test starts a server with one model on a free port", async () => {
+it("a test starts a server with one model on a free port", async () => {
   await using server = await serve({ models: { echo } });
   expect(server.httpAddress).toMatch(/^127\.0\.0\.1:\d+$/);
   expect(server.grpcAddress).toMatch(/^127\.0\.0\.1:\d+$/);
@@ -120,13 +120,13 @@ it.each([
     { Y: tensor(Float32Array.of(1, 2), { shape: [1, 2] }) },
     "output 'Y' of model 'bad' is FP32, but its config says INT32",
   ],
-  [{ Y: ints(1, 3) }, "has shape [1,3], but its config and the request call for [1,2]"],
-  [{ Y: ints(2, 2) }, "has shape [2,2], but its config and the request call for [1,2]"],
+  [{ Y: ints(1, 3) }, "has shape [1,3], but its config and the request require [1,2]"],
+  [{ Y: ints(2, 2) }, "has shape [2,2], but its config and the request require [1,2]"],
   [{ Y: ints(1, 2), y: ints(1, 2) }, "output 'y' of model 'bad' is not declared; did you mean 'Y'?"],
 ])("names the model and the tensor of wrong outputs %#", async (given, phrase) => {
   const bad = { maxBatchSize: 2, inputs: { X: pair }, outputs: { Y: pair }, execute: () => given };
   const { client } = await start({ models: { bad } });
-  const error = await failure(client.infer("bad", { X: ints(1, 2) }));
+  const error = await failure(client.infer("bad", { X: ints(1, 2) }, { outputs: ["Y"] }));
   expect([error.code, error.details]).toEqual(["INTERNAL", expect.stringContaining(phrase)]);
 });
 

@@ -1,5 +1,6 @@
 import { setImmediate as tick } from "node:timers/promises";
-import { Cancellation, deferred, InferenceError, type Tensors } from "@x/protocol";
+import { Cancellation, InferenceError, type Tensors } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { expect, it } from "vitest";
 import { Intake } from "../../src/core/intake.js";
 import type { RequestJob } from "../../src/core/request-job.js";

@@ -116,7 +116,7 @@ describe("starting", () => {
 });
 
 describe.each(transports)("closing, over %s", (transport) => {
-  it("H5: is not ready at once, and lets a call in flight finish", async () => {
+  it("is not ready at once, and lets a call in flight finish", async () => {
     const events: string[] = [];
     const slow = gated({ finalize: () => events.push("finalized") });
     const server = await start({ models: { slow: slow.model, echo }, exitTimeoutMs: 50_000 });
@@ -180,18 +180,18 @@ describe("closing", () => {
     expect(await closing).toBe(true);
   });
 
-  it.each(["initialize", "finalize"])("leaves no stub behind that is stuck in %s", async (hook) => {
+  it.each(["initialize", "finalize"])("leaves no model process behind that is stuck in %s", async (hook) => {
     const stuck = `${hook}({ log }) { log.error("stuck " + process.pid); return new Promise(() => {}); },`;
     const logger = memoryLog();
     const repository = writeTree({ "m/1/model.mjs": constant(1, stuck) });
     const server = await start({ repository, logger, modelControlMode: "explicit", exitTimeoutMs: 0 });
-    const stubId = () => Number(/stuck (\d+)/.exec(logger.lines.join())?.[1]);
+    const processId = () => Number(/stuck (\d+)/.exec(logger.lines.join())?.[1]);
     const changing = server.client.loadModel("m").then(() => server.client.unloadModel("m"));
     const settled = Promise.allSettled([changing]);
-    await vi.waitFor(() => expect(stubId()).toBeGreaterThan(0), { timeout: 50_000 });
+    await vi.waitFor(() => expect(processId()).toBeGreaterThan(0), { timeout: 50_000 });
     expect(await server.shutdown()).toBe(false);
     await settled;
-    await vi.waitFor(() => expect(() => process.kill(stubId(), 0)).toThrow("ESRCH"), { timeout: 5000 });
+    await vi.waitFor(() => expect(() => process.kill(processId(), 0)).toThrow("ESRCH"), { timeout: 5000 });
   });
 
   it("waits for no idle stream, open sequence or abandoned call", async () => {

@@ -1,11 +1,7 @@
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
 import type { Span } from "@x/protocol";
-import { defineModel, type Server, tensor } from "@x/stub";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { defineModel, tensor } from "@x/stub";
+import { describe, expect, it } from "vitest";
 import {
   collect,
   connect,
@@ -15,6 +11,7 @@ import {
   inputs,
   memoryLog,
   outputs,
+  scrape,
   start,
   through,
   transports,
@@ -23,8 +20,6 @@ import {
   x,
 } from "./support.js";
 
-const scrape = async (server: Server) =>
-  (await (await fetch(`http://${server.metricsAddress}/metrics`)).text()).split("\n");
 const twice = defineModel({
   inputs,
   outputs,
@@ -162,7 +157,7 @@ describe("statistics and metrics", () => {
     });
     const server = await start({ models: { model } });
     await valueOf(server, "model");
-    expect((await scrape(server)).filter((line) => /^(?!#|nv_|$)/.test(line))).toEqual([
+    expect((await scrape(server)).filter((line) => /^(?!#|nv_|xinfer_|$)/.test(line))).toEqual([
       "__proto__ 1",
       "constructor 1",
       'c{a="1,b:2",b="3"} 1',
@@ -288,28 +283,6 @@ describe("traces", () => {
     ]);
   });
 
-  it("go to an OpenTelemetry collector, inside the caller's trace", async () => {
-    const bodies: { resourceSpans: { scopeSpans: { spans: { spanId: string }[] }[] }[] }[] = [];
-    const collector = createServer(
-      (request, response) => void json(request).then((body) => (bodies.push(body as never), response.end())),
-    );
-    await once(collector.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => collector.close().closeAllConnections());
-    const url = `http://127.0.0.1:${(collector.address() as AddressInfo).port}/v1/traces`;
-    const server = await start({
-      models: { echo, outer: through("echo") },
-      trace: { mode: "opentelemetry", url, level: ["TIMESTAMPS"], rate: 1 },
-    });
-    const [traceId, callerId] = ["a".repeat(32), "b".repeat(16)];
-    await connect(server, "http").infer("outer", x(1), { headers: { traceparent: `00-${traceId}-${callerId}-01` } });
-    await server.close();
-    const { spans } = bodies[0]!.resourceSpans[0]!.scopeSpans[0]!;
-    expect(spans).toMatchObject([
-      { name: "outer", traceId, parentSpanId: callerId, spanId: expect.stringMatching(/^[\da-f]{16}$/) },
-      { name: "echo", traceId, parentSpanId: spans[0]!.spanId },
-    ]);
-  });
-
   it.each(transports)("give a tracer the queue and compute spans of a call over %s", async (transport) => {
     const recorded: string[] = [];
     const span = (path: string): Span => ({
@@ -351,6 +324,24 @@ describe("log settings", () => {
       expect.stringMatching(/^info: .*hello/),
       expect.stringMatching(/^debug: .*request for 'model'/),
     ]);
+  });
+
+  it("write one JSON object a line on request", async () => {
+    const logFile = `${writeTree({})}/server.log`;
+    const model = defineModel({ inputs, outputs, execute: (_, { log }) => (log.warn('say "hi"'), { Y: [1] }) });
+    const server = await start({ models: { model }, logFile, logFormat: "json" });
+    await valueOf(server, "model");
+    await server.close();
+    const entries = readFileSync(logFile, "utf8")
+      .trimEnd()
+      .split("\n")
+      .map((line): unknown => JSON.parse(line));
+    expect(entries).toContainEqual({
+      time: expect.stringMatching(/^\d{4}-\d\d-\d\dT[\d:.]{12}Z$/),
+      level: "warn",
+      pid: process.pid,
+      message: expect.stringContaining('say "hi"'),
+    });
   });
 
   it("format a file's lines, and let no name start a line of its own", async () => {

@@ -3,6 +3,7 @@ import { Cancellation, type InferRequest } from "@x/protocol";
 import { tensor } from "@x/stub";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { assemble } from "../../src/server/assemble.js";
+import { writeRepository } from "../runtime/harness.js";
 import { connect, echo, start } from "./support.js";
 
 const LENGTH = 64 * 1024;
@@ -35,6 +36,31 @@ describe("the memory of an answered request", () => {
     expect((await inferOnCore("cached", spent)).input).toHaveLength(LENGTH);
     expect(spent).toEqual([]);
   });
+
+  it.each(["http", "grpc"] as const)(
+    "is freed early for a model process, alone or in a batch, over %s",
+    async (transport) => {
+      const column = '{ datatype: "INT32", dims: [-1] }';
+      const model = (batching: string) => `export default { maxBatchSize: 4, config: { ${batching} },
+      inputs: { X: ${column} }, outputs: { Y: ${column} }, execute: ({ inputs }) => ({ Y: inputs.X }) };`;
+      const repository = writeRepository({
+        "alone/1/model.mjs": model(""),
+        "batched/1/model.mjs": model("dynamicBatching: { maxQueueDelayMicroseconds: 60e6, preserveOrdering: true }"),
+      });
+      const server = await start({ repository, record: true });
+      const client: InferenceClient = connect(server, transport);
+      const values = Array.from({ length: 12 }, (_, index) => index);
+      const row = (value: number) => ({ X: tensor(filled(value).X.data, { shape: [1, LENGTH] }) });
+      const summary = (data: unknown) => [(data as Int32Array).length, ...new Set(data as Int32Array)];
+      for (const name of ["alone", "batched"]) {
+        const replies = await Promise.all(values.map((value) => client.infer(name, row(value))));
+        expect(replies.map(({ outputs }) => summary(outputs["Y"]!.data))).toEqual(
+          values.map((value) => [LENGTH, value]),
+        );
+      }
+      expect(server.requests.map(({ inputs }) => inputs["X"]!.data.length)).toEqual(Array(24).fill(LENGTH));
+    },
+  );
 
   it.each(["http", "grpc"] as const)("reaches no other reply or record over %s", async (transport) => {
     const server = await start(options);

@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { GrpcClient } from "@x/grpc";
 import { HttpClient } from "@x/http";
-import { deferred, type InferenceError } from "@x/protocol";
+import type { InferenceError } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { defineModel, type Logger, serve, type ServeOptions, type Server, tensor } from "@x/stub";
 import { onTestFinished } from "vitest";
 
@@ -112,6 +113,11 @@ export function memoryLog(): Logger & { lines: string[] } {
 
 export async function valueOf(server: Server, model: string, options = {}): Promise<unknown> {
   return (await server.client.infer(model, x(1), options)).outputs["Y"]!.data[0];
+}
+
+/** The lines of the server's metrics. */
+export async function scrape(server: Server): Promise<string[]> {
+  return (await (await fetch(`http://${server.metricsAddress}/metrics`)).text()).split("\n");
 }
 
 export async function collect<T>(items: AsyncIterable<T>, into: T[] = []): Promise<T[]> {

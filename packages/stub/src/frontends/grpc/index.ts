@@ -1,1 +1,2 @@
-export { type GrpcFrontEndOptions, type GrpcServerOptions, startGrpcFrontEnd } from "./server.js";
+export type { GrpcFrontEndOptions, GrpcServerOptions } from "./options.js";
+export { startGrpcFrontEnd } from "./server.js";

@@ -1,11 +1,5 @@
-import {
-  checkLimit,
-  InferenceError,
-  type InferRequest,
-  type InferResponse,
-  type Span,
-  toInferenceError,
-} from "@x/protocol";
+import { InferenceError, type InferRequest, type InferResponse, type Span } from "@x/protocol";
+import { checkLimit, toInferenceError } from "@x/protocol/internal";
 import {
   decodeInferRequest,
   encodeStreamReply,
@@ -13,22 +7,23 @@ import {
   STATUS_ERRORS_HEADER,
   STOPPING_TRAILER,
 } from "@x/protocol/grpc";
-import type { Admission, FrontEndOptions, ServerService } from "../../contracts/service.js";
-import type { Exchange, Handler } from "./exchange.js";
+import type { Admission, ServerService } from "../../contracts/service.js";
+import type { Handler, ServerRpc } from "./rpc.js";
 
 // Past either of these the stream is not read, so a fast sender waits instead of overflowing the models' queues.
 const MOST_OPEN_REQUESTS = 2048;
-const MOST_OPEN_BYTES = 256 * 1024 * 1024;
+/** In shares of the server's budget, of 32 MiB at most. */
+const MOST_OPEN_SHARES = 2;
 
 type Identity = Pick<InferRequest, "model" | "version" | "id">;
 
 /** One `ModelStreamInfer` call, by Triton's rules. */
 export class InferStream implements Handler {
   readonly mayIdle = true;
-  readonly #exchange: Exchange;
+  readonly #rpc: ServerRpc;
   readonly #service: ServerService;
-  readonly #options: FrontEndOptions;
   readonly #errorCodes: boolean;
+  readonly #statusErrors: boolean;
   /** Settles when every reply that must keep its place has been sent. */
   #lastInOrder: Promise<unknown> | undefined;
   #openRequests = 0;
@@ -36,16 +31,19 @@ export class InferStream implements Handler {
   #used = false;
   #halfClosed = false;
   #draining = false;
+  /** Why a message could not be read. It ends the stream once the requests before it have been answered. */
+  #refusal: InferenceError | undefined;
 
-  constructor(exchange: Exchange, service: ServerService, options: FrontEndOptions) {
-    this.#exchange = exchange;
+  constructor(rpc: ServerRpc, service: ServerService) {
+    this.#rpc = rpc;
     this.#service = service;
-    this.#options = options;
-    this.#errorCodes = exchange.headers[ERROR_CODES_HEADER] === "true";
+    this.#errorCodes = rpc.headers[ERROR_CODES_HEADER] === "true";
+    this.#statusErrors = rpc.headers[STATUS_ERRORS_HEADER] === "true";
   }
 
   onMessage(bytes: Uint8Array): void {
     const byteSize = bytes.length;
+    this.#rpc.handOver();
     this.#used = true;
     this.#openRequests++;
     this.#openBytes += byteSize;
@@ -57,7 +55,8 @@ export class InferStream implements Handler {
     this.#advance();
   }
 
-  onHalfClose(): void {
+  onHalfClose(error: InferenceError | undefined): void {
+    this.#refusal = error;
     this.#halfClosed = true;
     this.#advance();
   }
@@ -67,36 +66,34 @@ export class InferStream implements Handler {
     this.#advance();
   }
 
-  /** Ends the stream if it is over, and otherwise reads on if there is room. */
+  /** Ends the stream if it is over, and otherwise resumes reading if there is room. */
   #advance(): void {
-    const exchange = this.#exchange;
+    const rpc = this.#rpc;
     if (this.#halfClosed) {
-      if (this.#openRequests === 0) exchange.finish();
+      if (this.#openRequests > 0) return;
+      if (this.#refusal) rpc.fail(this.#refusal);
+      else rpc.finish();
     } else if (this.#draining && this.#openRequests === 0) {
       // grpc-js drops unread replies when an error status arrives, so our own client is told through a trailer.
-      if (this.#errorCodes && this.#used) exchange.finish(STOPPING_TRAILER);
-      else exchange.fail(new InferenceError("UNAVAILABLE", "Server is stopping"));
-    } else if (this.#openRequests < MOST_OPEN_REQUESTS && this.#openBytes < MOST_OPEN_BYTES) {
-      if (exchange.room) void exchange.room.then(() => exchange.read());
-      else exchange.read();
+      if (this.#errorCodes && this.#used) rpc.finish(STOPPING_TRAILER);
+      else rpc.fail(new InferenceError("UNAVAILABLE", "Server is stopping"));
+    } else if (this.#openRequests < MOST_OPEN_REQUESTS && this.#openBytes < MOST_OPEN_SHARES * rpc.account.shareBytes) {
+      if (rpc.room) void rpc.room.then(() => rpc.read());
+      else rpc.read();
     }
   }
 
   /** Answers one request. Never rejects. */
   #serve(bytes: Uint8Array): Promise<unknown> {
-    const { limits, tracer } = this.#options;
+    const { limits } = this.#rpc;
     let id: string | undefined;
     let span: Span | undefined;
     try {
       const { request, emptyFinalResponse } = decodeInferRequest(bytes, { limits, consume: true });
       const identity = { model: request.model, version: request.version, id: (id = request.id) };
-      span = tracer?.startSpan(
-        "inferStream",
-        { model: request.model, transport: "grpc" },
-        this.#exchange.headers["traceparent"],
-      );
+      span = this.#rpc.startSpan("inferStream", request.model);
       const spent: ArrayBufferLike[] = [];
-      const admission = this.#service.admit(request, this.#exchange.call(span, spent));
+      const admission = this.#service.admit(request, this.#rpc.call(span, spent, true));
       const served = this.#relay(identity, admission, emptyFinalResponse, spent, span);
       return admission.decoupled ? served : (this.#lastInOrder = served);
     } catch (thrown) {
@@ -110,34 +107,39 @@ export class InferStream implements Handler {
 
   async #relay(
     identity: Identity,
-    { decoupled, responses }: Admission,
+    { decoupled, responses, isLast }: Admission,
     emptyFinal: boolean,
-    spent: readonly ArrayBufferLike[],
+    spent: ArrayBufferLike[],
     span?: Span,
   ): Promise<void> {
-    const exchange = this.#exchange;
+    const rpc = this.#rpc;
     const turn = decoupled ? undefined : this.#lastInOrder;
+    let final = !decoupled;
     try {
+      // A response waits for its turn in the core, where it counts against the budget.
+      if (turn) await turn;
       for await (const response of responses) {
-        if (turn) await turn;
-        const reply = encodeStreamReply(response, { final: !decoupled });
-        checkLimit(exchange.limits, "maxMessageBytes", reply.length, "the server's reply is");
-        exchange.send(reply, spent);
-        if (decoupled && exchange.room) await exchange.room;
+        const { error } = response;
+        if (error && this.#statusErrors) throw error;
+        final ||= isLast?.() === true;
+        const reply = encodeStreamReply(response, { final, error, errorCodes: this.#errorCodes });
+        checkLimit(rpc.limits, "maxMessageBytes", reply.length, "the server's reply is");
+        rpc.send(reply, spent);
+        if (decoupled && rpc.room) await rpc.room;
       }
-      if (decoupled && emptyFinal) exchange.send(encodeStreamReply(withoutOutputs(identity), { final: true }));
+      // Clients of an ensemble wait for the flag without asking for it, so it follows a last response that left early.
+      if (!final && (emptyFinal || isLast)) rpc.send(encodeStreamReply(withoutOutputs(identity), { final: true }));
       span?.end({ code: "OK" });
     } catch (thrown) {
       const error = toInferenceError(thrown);
       span?.end({ code: error.code });
-      await turn;
-      if (exchange.headers[STATUS_ERRORS_HEADER] === "true") exchange.fail(error);
+      if (this.#statusErrors) rpc.fail(error);
       else this.#sendError(withoutOutputs(identity), error, true);
     }
   }
 
   #sendError(reply: InferResponse, error: InferenceError, final?: true): void {
-    this.#exchange.send(encodeStreamReply(reply, { final, error, errorCodes: this.#errorCodes }));
+    this.#rpc.send(encodeStreamReply(reply, { final, error, errorCodes: this.#errorCodes }));
   }
 }
 

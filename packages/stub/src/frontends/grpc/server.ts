@@ -1,59 +1,78 @@
+import { createServer as createHttp2Server, type ServerHttp2Session } from "node:http2";
 import { createServer, type Socket } from "node:net";
-import { type ChannelOptions, type ConnectionInjector, Server, ServerCredentials } from "@grpc/grpc-js";
-import { invalidArgument, messageOf } from "@x/protocol";
-import { METHOD_PATHS, STREAM_INFER_PATH } from "@x/protocol/grpc";
-import type { FrontEnd, FrontEndOptions, ServerService, ServerTlsOptions } from "../../contracts/service.js";
+import { createServer as createTlsServer, type Server as TlsServer } from "node:tls";
+import type { InferenceError } from "@x/protocol";
+import { invalidArgument, messageOf } from "@x/protocol/internal";
+import { HTTP2_FRAME_BYTES } from "@x/protocol/internal/grpc";
+import type { FrontEnd, ServerService, ServerTlsOptions } from "../../contracts/service.js";
 import { listen } from "../listen.js";
-import { type CompressionLevel, replyCompressor } from "./compression.js";
-import { widenWindow } from "./internals.js";
-import { Router } from "./router.js";
+import { awaitOpening } from "./opening.js";
+import type { GrpcFrontEndOptions } from "./options.js";
+import { Peer } from "./peer.js";
+import { GrpcRouter } from "./router.js";
 
+// The 64 KiB of HTTP/2's default allow 16 MB/s at a round trip of 4 ms.
 const DEFAULT_WINDOW_BYTES = 4 * 1024 * 1024;
 /** How long a connection with no calls left has to close by itself. An idle Python client never reads its socket. */
 const LINGER_MS = 500;
+/** How long a new connection may stay silent, unless `receiveTimeoutMs` is shorter. */
+const OPENING_MS = 20_000;
 
-/** The settings that only gRPC has. */
-export interface GrpcServerOptions {
-  /** How often to ping a connection. Two hours by default, as in Triton. */
-  readonly keepAliveTimeMs?: number | undefined;
-  /** How long to wait for the answer to a ping before closing the connection. 20 seconds by default. */
-  readonly keepAliveTimeoutMs?: number | undefined;
-  /** Ask a client to reconnect after this long, so that load spreads to new replicas. Never by default. */
-  readonly maxConnectionAgeMs?: number | undefined;
-  /** How long calls may go on after `maxConnectionAgeMs`. For ever by default. */
-  readonly maxConnectionAgeGraceMs?: number | undefined;
-  /** How much a client may send on one call before the server has read it. 4 MiB by default. */
-  readonly flowControlWindowBytes?: number | undefined;
-  /** Sends inference replies as gzip to callers that take it. `none` by default. */
-  readonly responseCompression?: CompressionLevel | undefined;
+/** A TCP connection that the server has accepted. */
+interface Accepted {
+  readonly socket: Socket;
+  readonly refusal: InferenceError | undefined;
+  readonly silence: NodeJS.Timeout;
+  peer?: Peer;
 }
 
-/** What {@link startGrpcFrontEnd} takes. */
-export interface GrpcFrontEndOptions extends FrontEndOptions, GrpcServerOptions {}
+const ignore = (): void => undefined;
+/** A TLS socket has the same two ends as the TCP socket under it. */
+const endsOf = (socket: Socket): string => `${socket.localAddress} ${socket.remoteAddress} ${socket.remotePort}`;
 
 /** Serves `service` over gRPC: Triton's inference service and `grpc.health.v1`. */
 export async function startGrpcFrontEnd(service: ServerService, options: GrpcFrontEndOptions): Promise<FrontEnd> {
-  const { limits, flowControlWindowBytes = DEFAULT_WINDOW_BYTES, responseCompression = "none" } = options;
-  const router = new Router(service, options);
-  const server: Server = new Server({
-    ...channelOptions(options),
-    interceptors: [
-      ({ path }, call) => {
-        widenWindow(call, flowControlWindowBytes);
-        if (path === METHOD_PATHS.infer || path === STREAM_INFER_PATH) compress?.(call);
-        return router.intercept(path, call);
-      },
-    ],
-  });
-  const compress = responseCompression === "none" ? undefined : replyCompressor(server, responseCompression);
-  router.register(server);
-  const injector = makeInjector(server, options.tls);
+  const { limits, budget, flowControlWindowBytes: windowBytes = DEFAULT_WINDOW_BYTES } = options;
+  const router = new GrpcRouter(service, options);
+  const connections = new Map<string, Accepted>();
+  const sessionOptions = {
+    settings: { initialWindowSize: windowBytes, maxFrameSize: HTTP2_FRAME_BYTES },
+    // The server's budget bounds memory. Node's own limit would refuse calls while a large reply is being sent.
+    maxSessionMemory: Number.MAX_SAFE_INTEGER,
+    // Otherwise Node drops a header whose value ends in a space, which gRPC allows. Node 22.17 brought this option.
+    strictFieldWhitespaceValidation: false,
+  };
+  const http2 = createHttp2Server(sessionOptions);
 
-  // The listener is our own, because grpc-js prints its failures to listen and has no way to cut a socket.
-  const sockets = new Set<Socket>();
+  const attach = (session: ServerHttp2Session, accepted: Accepted): void => {
+    const peer = (accepted.peer = new Peer(session, () => void accepted.socket.destroy(), accepted.refusal, options));
+    session.setLocalWindowSize(windowBytes);
+    session.on("stream", (stream, headers) => router.serve(stream.on("error", ignore), headers, peer));
+  };
+  const open = (socket: Socket): void => {
+    const accepted = connections.get(endsOf(socket.on("error", ignore)));
+    if (!accepted) return void socket.destroy();
+    awaitOpening(socket, windowBytes, (connection) => {
+      clearTimeout(accepted.silence);
+      const onSession = (session: ServerHttp2Session): void => attach(session, accepted);
+      // Node makes the session at once, or not at all if a TLS client did not ask for HTTP/2.
+      http2.on("session", onSession).emit("connection", connection);
+      http2.off("session", onSession);
+    });
+  };
+  const tls = options.tls && tlsServer(options.tls).on("secureConnection", open);
   const listener = createServer({ noDelay: true }, (socket) => {
-    sockets.add(socket.once("close", () => sockets.delete(socket)));
-    injector.injectConnection(socket);
+    // A connection that was reset before it was accepted has no ends.
+    if (socket.remotePort === undefined) return void socket.destroy();
+    const ends = endsOf(socket);
+    const silence = setTimeout(() => socket.destroy(), Math.min(limits.receiveTimeoutMs, OPENING_MS)).unref();
+    connections.set(ends, { socket, silence, refusal: budget.connect(socket) });
+    socket.once("close", () => {
+      clearTimeout(silence);
+      if (connections.get(ends)?.socket === socket) connections.delete(ends);
+    });
+    if (tls) tls.emit("connection", socket.on("error", ignore));
+    else open(socket);
   });
   const address = await listen(listener, "gRPC", options);
   const sweep = setInterval(() => router.checkProgress(), Math.min(limits.receiveTimeoutMs / 4, 5000)).unref();
@@ -61,15 +80,17 @@ export async function startGrpcFrontEnd(service: ServerService, options: GrpcFro
 
   const destroy = (): void => {
     listener.close();
-    for (const socket of sockets) socket.destroy();
-    server.forceShutdown();
+    for (const { socket } of connections.values()) socket.destroy();
   };
   return {
     address,
     destroy,
     async drain() {
       listener.close();
-      server.tryShutdown(() => undefined);
+      for (const { socket, peer } of connections.values()) {
+        if (peer) peer.retire();
+        else socket.destroy();
+      }
       await router.drain();
       const linger = setTimeout(destroy, LINGER_MS);
       await closed;
@@ -78,27 +99,15 @@ export async function startGrpcFrontEnd(service: ServerService, options: GrpcFro
   };
 }
 
-function channelOptions(options: GrpcFrontEndOptions): ChannelOptions {
-  const { maxConnectionAgeMs, maxConnectionAgeGraceMs } = options;
-  return {
-    "grpc.enable_channelz": 0,
-    "grpc.max_receive_message_length": options.limits.maxMessageBytes,
-    "grpc.keepalive_time_ms": options.keepAliveTimeMs ?? 7_200_000,
-    "grpc.keepalive_timeout_ms": options.keepAliveTimeoutMs ?? 20_000,
-    // As in Triton, 0 means no limit.
-    ...(maxConnectionAgeMs && { "grpc.max_connection_age_ms": maxConnectionAgeMs }),
-    ...(maxConnectionAgeGraceMs && { "grpc.max_connection_age_grace_ms": maxConnectionAgeGraceMs }),
-  };
-}
-
-function makeInjector(server: Server, tls: ServerTlsOptions | undefined): ConnectionInjector {
-  if (!tls) return server.createConnectionInjector(ServerCredentials.createInsecure());
+function tlsServer({ cert, key, ca, requireClientCertificate = false }: ServerTlsOptions): TlsServer {
   try {
-    const pair = { cert_chain: Buffer.from(tls.cert), private_key: Buffer.from(tls.key) };
-    const authorities = tls.ca === undefined ? null : Buffer.from(tls.ca);
-    return server.createConnectionInjector(
-      ServerCredentials.createSsl(authorities, [pair], tls.requireClientCertificate),
-    );
+    return createTlsServer({
+      cert: Buffer.from(cert),
+      key: Buffer.from(key),
+      ca: ca === undefined ? undefined : Buffer.from(ca),
+      requestCert: requireClientCertificate,
+      ALPNProtocols: ["h2"],
+    });
   } catch (cause) {
     throw invalidArgument(`the TLS certificate or key cannot be used: ${messageOf(cause)}`, { cause });
   }

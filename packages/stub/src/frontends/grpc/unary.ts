@@ -1,4 +1,5 @@
-import { checkLimit, clockMs, invalidArgument, type RequestOf, type Span, toInferenceError } from "@x/protocol";
+import type { RequestOf } from "@x/protocol";
+import { checkLimit, clockMs, invalidArgument, toInferenceError } from "@x/protocol/internal";
 import {
   type AdminOperation,
   checkAdminRequest,
@@ -8,52 +9,50 @@ import {
   loadAdminCodecs,
 } from "@x/protocol/grpc";
 import type { FrontEndOptions, ServerService } from "../../contracts/service.js";
-import type { Exchange, Handler } from "./exchange.js";
+import type { Handler, ServerRpc } from "./rpc.js";
 
 /** Turns one request message into its reply. What it adds to `spent` is freed once that is sent. */
-export type UnaryMethod = (bytes: Uint8Array, exchange: Exchange, spent: ArrayBufferLike[]) => Promise<EncodedMessage>;
+export type UnaryMethod = (bytes: Uint8Array, rpc: ServerRpc, spent: ArrayBufferLike[]) => Promise<EncodedMessage>;
 
 /** Runs a method with one request and one reply. */
-export function unaryHandler(exchange: Exchange, method: UnaryMethod): Handler {
+export function unaryHandler(rpc: ServerRpc, method: UnaryMethod): Handler {
   const answer = async (bytes: Uint8Array): Promise<void> => {
     try {
       const spent: ArrayBufferLike[] = [];
-      const reply = await method(bytes, exchange, spent);
-      checkLimit(exchange.limits, "maxMessageBytes", reply.length, "the server's reply is");
-      exchange.send(reply, spent);
-      exchange.finish();
+      rpc.handOver();
+      const reply = await method(bytes, rpc, spent);
+      checkLimit(rpc.limits, "maxMessageBytes", reply.length, "the server's reply is");
+      rpc.send(reply, spent);
+      rpc.finish();
     } catch (error) {
-      exchange.fail(toInferenceError(error));
+      rpc.fail(toInferenceError(error));
     }
   };
   let request: Uint8Array | undefined;
   return {
     mayIdle: false,
     onMessage(bytes) {
-      if (request) return exchange.fail(invalidArgument("this method takes one request message, but got more"));
+      if (request) return rpc.fail(invalidArgument("this method takes one request message, but got more"));
       request = bytes;
-      exchange.read();
+      rpc.read();
     },
-    onHalfClose() {
-      if (request) void answer(request);
-      else exchange.fail(invalidArgument("this method takes one request message, but got none"));
+    onHalfClose(error) {
+      if (request && !error) void answer(request);
+      else rpc.fail(error ?? invalidArgument("this method takes one request message, but got none"));
+      request = undefined;
     },
   };
 }
 
 /** `ModelInfer`. */
 export function inferMethod(service: ServerService, { limits, tracer }: FrontEndOptions): UnaryMethod {
-  return async (bytes, exchange, spent) => {
+  return async (bytes, rpc, spent) => {
     const decodeStart = tracer ? clockMs() : 0;
     const { request } = decodeInferRequest(bytes, { limits, consume: true });
-    const span: Span | undefined = tracer?.startSpan(
-      "infer",
-      { model: request.model, transport: "grpc" },
-      exchange.headers["traceparent"],
-    );
+    const span = rpc.startSpan("infer", request.model);
     span?.record("decode", decodeStart, clockMs());
     try {
-      const response = await service.unary("infer", request, exchange.call(span, spent));
+      const response = await service.unary("infer", request, rpc.call(span, spent));
       const encodeStart = span ? clockMs() : 0;
       const reply = encodeInferResponse(response);
       span?.record("encode", encodeStart, clockMs(), { bytes: reply.length });
@@ -68,18 +67,18 @@ export function inferMethod(service: ServerService, { limits, tracer }: FrontEnd
 
 /** Any other method of the inference service. */
 export function adminMethod<Name extends AdminOperation>(service: ServerService, operation: Name): UnaryMethod {
-  return async (bytes, exchange) => {
+  return async (bytes, rpc) => {
     const codecs = (await loadAdminCodecs()).ADMIN_CODECS[operation];
-    checkAdminRequest(operation, bytes, exchange.limits);
+    checkAdminRequest(operation, bytes, rpc.limits);
     const request: RequestOf<Name> = codecs.request.decode(bytes);
-    return codecs.response.encode(await service.unary(operation, request, exchange.call()));
+    return codecs.response.encode(await service.unary(operation, request, rpc.call()));
   };
 }
 
 /** `grpc.health.v1.Health/Check`. Like Triton's, it reports readiness whichever service is named. */
 export function healthMethod(service: ServerService): UnaryMethod {
-  return async (_, exchange) => {
-    const ready = await service.unary("serverReady", {}, exchange.call()).catch(() => false);
+  return async (_, rpc) => {
+    const ready = await service.unary("serverReady", {}, rpc.call()).catch(() => false);
     return (await loadAdminCodecs()).HEALTH_REPLY.encode(ready);
   };
 }

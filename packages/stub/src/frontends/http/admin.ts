@@ -1,4 +1,4 @@
-import { invalidArgument } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import { type AdminOperation, decodeAdminRequest, encodeAdminResponse, type PathParts } from "@x/protocol/http";
 import type { ServerService } from "../../contracts/service.js";
 import type { Exchange } from "./exchange.js";

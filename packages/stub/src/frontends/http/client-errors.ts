@@ -1,6 +1,7 @@
 import { maxHeaderSize, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
-import { InferenceError, invalidArgument, type Limits } from "@x/protocol";
+import { InferenceError, type Limits } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import { encodeError, ERROR_CODE_HEADER } from "@x/protocol/http";
 
 /** Answers what never became a request: bytes that are not HTTP/1, or a sender that is too slow. */

@@ -1,19 +1,14 @@
-import {
-  type GenerateRequest,
-  type InferenceError,
-  invalidArgument,
-  type ModelReference,
-  toInferenceError,
-} from "@x/protocol";
+import type { GenerateRequest, InferenceError, ModelReference } from "@x/protocol";
+import { invalidArgument, toInferenceError } from "@x/protocol/internal";
 import { generateOver, toGenerateResponse, toInferRequest } from "@x/protocol/generate";
 import {
   decodeGenerateBody,
   encodeError,
   encodeEvent,
-  ERROR_CODE_HEADER,
+  errorHeaders,
   EVENT_STREAM,
   jsonBody,
-  statusOf,
+  statusOfError,
   stringifyJson,
 } from "@x/protocol/http";
 import type { ServerService } from "../../contracts/service.js";
@@ -37,24 +32,29 @@ export async function serveGenerateStream(
   const request = await readRequest(target, exchange);
   const call = exchange.call();
   const metadata = await service.unary("modelMetadata", target, call);
-  const { responses } = service.admit(toInferRequest(request, metadata), call);
+  const { responses } = service.admit(toInferRequest(request, metadata), { ...call, takesErrors: true });
   try {
     for await (const next of responses) {
-      const event = encodeEvent(stringifyJson(toGenerateResponse(next)));
-      // The status waits for the first response, which may be an error.
-      if (!response.headersSent) exchange.writeHead(200, [...STREAM_HEADERS]);
+      const event = encodeEvent(next.error ? encodeError(next.error) : stringifyJson(toGenerateResponse(next)));
+      writeHead(exchange, next.error);
       if (!response.write(event)) await roomToWrite(exchange);
       cancellation.throwIfCancelled();
     }
   } catch (thrown) {
     const error = toInferenceError(thrown);
-    if (!response.headersSent)
-      exchange.writeHead(statusOf(error.code), [...STREAM_HEADERS, ERROR_CODE_HEADER, error.code]);
+    writeHead(exchange, error);
     response.end(encodeEvent(encodeError(error)));
     return error;
   }
-  if (!response.headersSent) exchange.writeHead(200, [...STREAM_HEADERS]);
+  writeHead(exchange, undefined);
   response.end();
+}
+
+/** The status waits for the first response, which may be an error. */
+function writeHead(exchange: Exchange, error: InferenceError | undefined): void {
+  if (exchange.response.headersSent) return;
+  if (error) exchange.writeHead(statusOfError(error), [...STREAM_HEADERS, ...errorHeaders(error).flat()]);
+  else exchange.writeHead(200, [...STREAM_HEADERS]);
 }
 
 async function readRequest(target: ModelReference, exchange: Exchange): Promise<GenerateRequest> {
@@ -65,12 +65,15 @@ async function readRequest(target: ModelReference, exchange: Exchange): Promise<
   return { ...target, body: decodeGenerateBody(await exchange.readJson(), exchange.limits) };
 }
 
-/** Waits until the reader has caught up, or is gone. */
-function roomToWrite({ response, cancellation }: Exchange): Promise<void> {
+/** Waits until the reader has caught up, or is gone. Meanwhile, what it has not read counts against the budget. */
+function roomToWrite({ response, cancellation, account }: Exchange): Promise<void> {
+  const unreadBytes = response.writableLength;
+  account.send(unreadBytes);
   return new Promise((resolve) => {
     const stopListening = cancellation.onCancel(() => resolve());
     response.once("drain", () => {
       stopListening();
+      account.sent(unreadBytes);
       // With a fast reader "drain" comes without a turn of the event loop, and other callers would never be served.
       setImmediate(resolve);
     });

@@ -1,4 +1,5 @@
-import { clockMs, type ModelReference } from "@x/protocol";
+import type { ModelReference } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
 import {
   chooseEncoding,
   compressBody,

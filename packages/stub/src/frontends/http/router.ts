@@ -1,4 +1,5 @@
-import { InferenceError, isInferenceError, limitError, messageOf, oneLine, toInferenceError } from "@x/protocol";
+import { InferenceError, isInferenceError } from "@x/protocol";
+import { limitError, messageOf, oneLine, toInferenceError } from "@x/protocol/internal";
 import { matchRoute, type RouteMatch } from "@x/protocol/http";
 import type { FrontEndOptions, ServerService } from "../../contracts/service.js";
 import { serveAdmin } from "./admin.js";
@@ -7,7 +8,7 @@ import { serveGenerate, serveGenerateStream } from "./generate.js";
 import { serveInfer } from "./infer.js";
 
 /** Sends each request to its route, and turns whatever goes wrong there into a reply. */
-export class Router {
+export class HttpRouter {
   readonly #service: ServerService;
   readonly #options: FrontEndOptions;
   #openStreams = 0;
@@ -42,13 +43,15 @@ export class Router {
   /** Throws an error that has yet to be sent, and gives one that the route has sent itself. */
   #serve(match: RouteMatch, exchange: Exchange): Promise<InferenceError | void> {
     const { route, model, version } = match;
-    if (route !== "infer" && route !== "generate" && route !== "generateStream") {
-      return serveAdmin(this.#service, route, match, exchange);
-    }
+    const operation = route === "generate" || route === "generateStream" ? "infer" : route;
+    const refusal = this.#options.checkAccess?.(operation, (name) => exchange.header(name));
+    if (refusal) throw refusal;
+    if (operation !== "infer") return serveAdmin(this.#service, operation, match, exchange);
     exchange.span = this.#options.tracer?.startSpan(
       route,
       { model, transport: "http" },
       exchange.header("traceparent"),
+      { tracestate: exchange.header("tracestate") },
     );
     if (route === "infer") return serveInfer(this.#service, { model, version }, exchange);
     if (route === "generate") return serveGenerate(this.#service, { model, version }, exchange);

@@ -1,23 +1,30 @@
 import { createServer, type Server, type ServerOptions } from "node:http";
-import { invalidArgument, LONGEST_TIMER_MS, messageOf } from "@x/protocol";
+import { invalidArgument, LONGEST_TIMER_MS, messageOf } from "@x/protocol/internal";
 import type { FrontEnd, FrontEndOptions, ServerService } from "../../contracts/service.js";
 import { listen } from "../listen.js";
 import { answerClientError } from "./client-errors.js";
 import { Connections } from "./connections.js";
+import { Cors } from "./cors.js";
 import { Exchange } from "./exchange.js";
-import { Router } from "./router.js";
+import { HttpRouter } from "./router.js";
 
 const LONGEST_HEADERS_WAIT_MS = 60_000;
 
 /** Serves `service` over HTTP, with Triton's routes. */
 export async function startHttpFrontEnd(service: ServerService, options: FrontEndOptions): Promise<FrontEnd> {
-  const { limits } = options;
+  const { limits, budget, tls, corsOrigins } = options;
+  const cors = corsOrigins?.length ? new Cors(corsOrigins) : undefined;
   const server = await makeServer(options);
-  const connections = new Connections(server);
-  const router = new Router(service, options);
+  const connections = new Connections(server, budget, tls !== undefined);
+  const settings = { limits, budget, connections, cors };
+  const router = new HttpRouter(service, options);
   server.on("request", (request, response) => {
-    const exchange = new Exchange(request, response, limits, connections);
-    void router.handle(exchange);
+    const exchange = new Exchange(request, response, settings);
+    const preflight = cors?.preflightHeaders(request);
+    const refusal = connections.refusalOn(request.socket);
+    if (preflight) exchange.reply(200, undefined, preflight);
+    else if (refusal) exchange.replyError(refusal, undefined, ["connection", "close"]);
+    else void router.handle(exchange);
   });
   server.on("clientError", (error, socket) => answerClientError(error, socket, limits, connections.isReplying(socket)));
   return {

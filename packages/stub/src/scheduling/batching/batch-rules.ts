@@ -1,7 +1,7 @@
 import type { ModelDynamicBatching } from "@x/protocol";
+import type { BatchLayout } from "@x/runtime/internal";
 import { isDue } from "../dispatch/alarm.js";
 import type { Task } from "../dispatch/task.js";
-import type { BatchLayout } from "./batch-layout.js";
 
 /** Decides which waiting tasks form the next batch, and when it goes. */
 export class BatchRules {

@@ -1,14 +1,15 @@
-import { clockMs, InferenceError, type ModelQueuePolicy, quote } from "@x/protocol";
-import type { ModelInstance } from "../../contracts/instance.js";
-import type { Job } from "../../contracts/job.js";
-import type { Scheduler, SchedulerOptions } from "../../contracts/scheduler.js";
+import { InferenceError, type ModelQueuePolicy } from "@x/protocol";
+import { clockMs, quote } from "@x/protocol/internal";
+import type { Job, ModelInstance } from "@x/runtime/internal";
+import type { JobCall, Scheduler, SchedulerOptions } from "../../contracts/scheduler.js";
 import { Alarm, Wakeup } from "../dispatch/alarm.js";
 import { closedError, queueFullError } from "../dispatch/errors.js";
+import { HeldBack } from "../dispatch/held-back.js";
 import { QueueBudget } from "../dispatch/queue-budget.js";
 import { ResponseOrder } from "../dispatch/response-order.js";
-import { Task, type TaskOwner } from "../dispatch/task.js";
-import { canAnyFinish, findDeadlock, type Probe } from "../dispatch/wait-graph.js";
-import { WorkerPool } from "../dispatch/workers.js";
+import { Task, TaskList, type TaskOwner } from "../dispatch/task.js";
+import { canAnyFinish, findDeadlock, type WaitProbe } from "../dispatch/wait-graph.js";
+import { type Worker, WorkerPool } from "../dispatch/workers.js";
 import { requestWeight } from "../weight.js";
 import { BatchRules } from "./batch-rules.js";
 import { PriorityQueue } from "./priority-queue.js";
@@ -22,12 +23,24 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
   readonly #rules: BatchRules | undefined;
   readonly #order: ResponseOrder | undefined;
   readonly #wakeup = new Wakeup(() => this.#dispatch());
+  readonly #heldBack = new HeldBack<Task>({
+    onHold: (task) => this.#queue.holdBack(task),
+    onRelease: (tasks) => {
+      for (const task of tasks.toReversed()) if (task.list) this.#queue.release(task);
+      this.#wake();
+    },
+  });
+  /** Tasks that an instance has taken before their turn. They still count as waiting. */
+  readonly #early = new TaskList();
+  /** Whether requests run strictly as they arrive: no priority, timeout or batch can change what runs next. */
+  readonly #isInArrivalOrder: boolean;
   #closed = false;
 
   constructor(options: SchedulerOptions) {
     const { name, maxBatchSize, dynamicBatching, modelTransactionPolicy } = options.config;
     this.#model = name;
     this.#pool = new WorkerPool(options, { onFree: () => this.#wake(), onLoss: () => this.#failHopeless() });
+    this.#isInArrivalOrder = !dynamicBatching;
     this.#queue = new PriorityQueue(dynamicBatching);
     this.#budget = new QueueBudget(name, options.limits);
     if (dynamicBatching && maxBatchSize > 0) this.#rules = new BatchRules(maxBatchSize, dynamicBatching);
@@ -38,7 +51,7 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
     if (this.#closed) throw closedError(this.#model);
     job.call.cancellation.throwIfCancelled();
     const worker = this.#budget.count === 0 && !this.#order ? this.#pool.findFree() : undefined;
-    if (worker && !(this.#rules && worker.layout.batches)) {
+    if (worker && !(this.#rules && worker.layout.batches) && !(job.call as JobCall).pace?.holdBack()) {
       this.#pool.activity.begin();
       this.#pool.run(worker, [new Task(job, this)]);
     } else {
@@ -61,11 +74,11 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
 
   close(): void {
     this.#closed = true;
-    for (const task of Array.from(this.#queue)) this.#fail(task, closedError(this.#model));
+    for (const task of this.#queue.all()) this.#fail(task, closedError(this.#model));
     this.#pool.close();
   }
 
-  canStart(_task: Task, probe: Probe): boolean {
+  canStart(_task: Task, probe: WaitProbe): boolean {
     return canAnyFinish(this.#pool.workers, probe);
   }
 
@@ -90,12 +103,16 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
     }
     task.queuedAtMs = clockMs();
     task.queuedBytes = bytes;
-    this.#budget.add(bytes);
     this.#pool.activity.begin();
     // A call back into this model goes first: requests that got ahead of it could take every slot and call in turn.
-    this.#queue.add(task, task.caller?.isWithin(this.#model) === true);
-    task.stopListening = job.call.cancellation.onCancel((reason) => this.#fail(task, reason));
+    this.#insert(task, task.caller?.isWithin(this.#model) === true);
     if (policy?.defaultTimeoutMicroseconds) this.#setTimeout(task, policy);
+  }
+
+  #insert(task: Task, goesFirst: boolean): void {
+    this.#budget.add(task.queuedBytes);
+    this.#queue.add(task, goesFirst);
+    task.stopListening = task.call.cancellation.onCancel((reason) => this.#fail(task, reason));
   }
 
   #refusal(job: Job, policy: ModelQueuePolicy | undefined, bytes: number): InferenceError | undefined {
@@ -103,7 +120,7 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
     if (maxQueueSize > 0 && this.#queue.sizeAt(job.request) >= maxQueueSize) {
       return queueFullError(this.#model, `its max_queue_size is ${maxQueueSize}; retry later`);
     }
-    const count = (maxQueueSize > 0 ? 0 : this.#budget.count) + (this.#order?.size ?? 0);
+    const count = (maxQueueSize > 0 ? 0 : this.#budget.count - this.#queue.heldBackCount) + (this.#order?.size ?? 0);
     return this.#pool.outage() ?? this.#budget.refusal(bytes, count);
   }
 
@@ -128,15 +145,15 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
   }
 
   #dispatch(moreMayCome = false): void {
-    while (this.#budget.count > 0) {
+    for (let first = this.#queue.first; first; first = this.#queue.first) {
       const worker = this.#pool.findFree();
-      if (!worker) return;
+      if (!worker) return this.#sendEarly();
       const rules = worker.layout.batches ? this.#rules : undefined;
       if (rules && moreMayCome && this.#queue.rows < rules.largestPreferred) return this.#wakeup.soon();
-      const batch = rules ? rules.form(this.#queue, worker.layout) : [this.#queue.first!];
+      const batch = rules ? rules.form(this.#queue, worker.layout) : [first];
       if (typeof batch === "number") return this.#wakeup.at(batch, rules!.delayMs);
       // An inline model that computes without pause holds the timers up.
-      if (batch.some((task) => task.timeout?.catchUp())) continue;
+      if (batch.some((task) => task.timeout?.catchUp()) || this.#heldBack.takeFrom(batch)) continue;
       for (const task of batch) {
         this.#remove(task);
         this.#order?.add(task);
@@ -145,8 +162,39 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
     }
   }
 
+  /** With several instances, a task could end up waiting for a slow one while another is free. */
+  #sendEarly(): void {
+    const worker = this.#isInArrivalOrder ? this.#pool.soleWorker : undefined;
+    if (!worker) return;
+    for (let task = this.#queue.first; task; task = this.#queue.first) {
+      if (task.pace?.holdBack() || !this.#offer(worker, task)) return;
+      this.#queue.remove(task);
+      this.#early.push(task);
+    }
+  }
+
+  #offer(worker: Worker, task: Task): boolean {
+    return worker.instance.executeNext!(task, {
+      onStart: (executed, startMs) => {
+        if (task.list) this.#remove(task);
+        this.#pool.adopt(worker, task, executed, startMs);
+      },
+      onReturn: () => {
+        if (task.finished) return;
+        if (task.list) this.#remove(task);
+        task.runsIn = undefined;
+        task.times.computeStart = 0;
+        const { reason } = task.call.cancellation;
+        if (reason || this.#closed) return task.finish(reason ?? closedError(this.#model));
+        this.#insert(task, true);
+        this.#wakeup.soon();
+      },
+    });
+  }
+
   #remove(task: Task): void {
-    this.#queue.remove(task);
+    if (task.list === this.#early) this.#early.remove(task);
+    else this.#queue.remove(task);
     this.#budget.remove(task.queuedBytes);
     task.timeout?.clear();
     task.stopListening?.();
@@ -158,11 +206,13 @@ export class QueueScheduler implements Scheduler, TaskOwner<Task> {
     if (!task.list) return;
     this.#remove(task);
     task.finish(error);
+    // Those behind it may now make a preferred batch.
+    if (this.#budget.count > 0) this.#wakeup.soon();
   }
 
   #failHopeless(): void {
     const outage = this.#pool.outage();
-    for (const task of Array.from(this.#queue)) {
+    for (const task of this.#queue.all()) {
       const error = outage ?? (task.caller?.isInModel ? findDeadlock(task, this.#model) : undefined);
       if (error) this.#fail(task, error);
     }

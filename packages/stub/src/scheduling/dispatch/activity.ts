@@ -1,4 +1,4 @@
-import { type Deferred, deferred } from "@x/protocol";
+import { type Deferred, deferred } from "@x/protocol/internal";
 
 /** Counts unfinished things, and tells when there are none. */
 export class Activity {

@@ -1,4 +1,4 @@
-import { clockMs, LONGEST_TIMER_MS } from "@x/protocol";
+import { clockMs, LONGEST_TIMER_MS } from "@x/protocol/internal";
 
 // Sums of clock readings are not exact.
 const ROUNDING_MS = 1e-3;

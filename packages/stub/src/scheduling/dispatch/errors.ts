@@ -1,4 +1,5 @@
-import { InferenceError, quote } from "@x/protocol";
+import { InferenceError } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
 
 /** For work that meets a closed scheduler. */
 export function closedError(model: string): InferenceError {

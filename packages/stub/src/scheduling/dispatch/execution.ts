@@ -1,5 +1,5 @@
-import { clockMs } from "@x/protocol";
-import type { JobTimes } from "../../contracts/job.js";
+import { clockMs } from "@x/protocol/internal";
+import type { JobTimes } from "@x/runtime/internal";
 import type { SchedulerOptions } from "../../contracts/scheduler.js";
 import type { Task, TaskRun } from "./task.js";
 import { Caller } from "./wait-graph.js";
@@ -14,17 +14,19 @@ export function endCompute(times: JobTimes): void {
 /** One run of a model on some tasks. It holds one of its instance's slots. */
 export class Execution extends Caller implements TaskRun {
   readonly #options: SchedulerOptions;
-  readonly #startMs = clockMs();
+  readonly #startMs: number;
   #batchSize = 0;
   #unfinished: number;
   #succeeded = false;
 
-  constructor(options: SchedulerOptions, tasks: readonly Task[]) {
+  constructor(options: SchedulerOptions, tasks: readonly Task[], startMs = clockMs()) {
     super(options.config.name, tasks[0]?.caller, true);
     this.#options = options;
+    this.#startMs = startMs;
     this.#unfinished = tasks.length;
     for (const task of tasks) {
       task.runsIn = this;
+      task.pace?.start();
       task.times.computeStart ||= this.#startMs;
       this.#batchSize += task.batchSize;
     }

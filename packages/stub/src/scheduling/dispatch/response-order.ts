@@ -1,10 +1,11 @@
-import { type Deferred, deferred, type InferenceError, toInferenceError } from "@x/protocol";
-import type { ModelResponse } from "../../contracts/job.js";
-import type { Receiver, Task } from "./task.js";
+import type { InferenceError } from "@x/protocol";
+import { type Deferred, deferred, toInferenceError } from "@x/protocol/internal";
+import type { JobResponse } from "@x/runtime/internal";
+import type { JobResults, Task } from "./task.js";
 
 interface Place {
-  readonly receiver: Receiver;
-  readonly held: ModelResponse[];
+  readonly receiver: JobResults;
+  readonly held: JobResponse[];
   turn?: Deferred<void>;
   outcome?: { readonly error: InferenceError | undefined };
   next?: Place;

@@ -1,15 +1,16 @@
 import type { InferenceError, InferRequest } from "@x/protocol";
-import type { Job, JobTimes, ModelResponse, ServerCall } from "../../contracts/job.js";
+import type { Job, JobTimes, JobResponse, ServerCall } from "@x/runtime/internal";
+import type { JobCall, Pace } from "../../contracts/scheduler.js";
 import type { Alarm } from "./alarm.js";
-import { type Caller, callerOf, type Probe, type RunningJob, type WaitNode } from "./wait-graph.js";
+import { type Caller, callerOf, type WaitProbe, type RunningJob, type WaitNode } from "./wait-graph.js";
 
 /** Where a job's results go. */
-export type Receiver = Pick<Job, "send" | "finish">;
+export type JobResults = Pick<Job, "send" | "finish">;
 
 /** What a task needs from its scheduler. */
 export interface TaskOwner<T> {
   /** Whether a queued task will ever get its turn. */
-  canStart(task: T, probe: Probe): boolean;
+  canStart(task: T, probe: WaitProbe): boolean;
   onFinished(task: T, error: InferenceError | undefined): void;
 }
 
@@ -27,7 +28,9 @@ export class Task implements RunningJob, WaitNode {
   readonly times: JobTimes;
   /** Who waits for it, when a model or an ensemble made the call. */
   readonly caller: Caller | undefined;
-  receiver: Receiver;
+  /** Absent for a model's own call, which holds up an instance while it waits. */
+  readonly pace: Pace | undefined;
+  receiver: JobResults;
   runsIn: TaskRun | undefined;
   list: TaskList<this> | undefined;
   previous: this | undefined;
@@ -35,7 +38,10 @@ export class Task implements RunningJob, WaitNode {
   queuedAtMs = 0;
   queuedBytes = 0;
   timeout: Alarm | undefined;
+  /** Whether its timeout has passed under the DELAY action. */
+  isDelayed = false;
   stopListening: (() => void) | undefined;
+  readonly #job: Job;
   readonly #owner: TaskOwner<Task>;
   #finished = false;
 
@@ -46,16 +52,22 @@ export class Task implements RunningJob, WaitNode {
     this.call = job.call;
     this.times = job.times;
     this.receiver = job;
+    this.#job = job;
     this.#owner = owner;
     this.caller = callerOf(job);
     this.caller?.add(this);
+    this.pace = this.caller?.isInModel ? undefined : (job.call as JobCall).pace;
   }
 
   get finished(): boolean {
     return this.#finished;
   }
 
-  send(response: ModelResponse): Promise<void> | undefined {
+  releaseInputs(): void {
+    this.#job.releaseInputs?.();
+  }
+
+  send(response: JobResponse): Promise<void> | undefined {
     return this.#finished ? undefined : this.receiver.send(response);
   }
 
@@ -75,7 +87,7 @@ export class Task implements RunningJob, WaitNode {
     this.timeout?.clear();
   }
 
-  canFinish(probe: Probe): boolean {
+  canFinish(probe: WaitProbe): boolean {
     // Its caller has stopped waiting, however long the model goes on.
     if (this.call.cancellation.reason) return true;
     return this.runsIn ? probe(this.runsIn) : this.#owner.canStart(this, probe);

@@ -1,14 +1,15 @@
-import { InferenceError, quote } from "@x/protocol";
-import type { Job } from "../../contracts/job.js";
+import { InferenceError } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
+import type { Job } from "@x/runtime/internal";
 
 /** Asks whether another node can finish. */
-export type Probe = (node: WaitNode) => boolean;
+export type WaitProbe = (node: WaitNode) => boolean;
 
 /** Anything that may wait for something else: a queued job, an execution, a sequence, an ensemble's step. */
 export interface WaitNode {
   /** The name under which it appears in a cycle, if it does. */
   readonly label?: string | undefined;
-  canFinish(probe: Probe): boolean;
+  canFinish(probe: WaitProbe): boolean;
 }
 
 /** Work that makes calls, and keeps what it holds until all of them have ended. */
@@ -34,7 +35,7 @@ export class Caller implements WaitNode {
     this.#calls?.delete(call);
   }
 
-  canFinish(probe: Probe): boolean {
+  canFinish(probe: WaitProbe): boolean {
     for (const call of this.#calls ?? []) if (!probe(call)) return false;
     return true;
   }
@@ -54,11 +55,12 @@ export interface RunningJob extends Job {
 
 /** The work that waits for `job`, when a model or an ensemble made the call. */
 export function callerOf(job: Job): Caller | undefined {
-  return (job.call.parent as Partial<RunningJob> | undefined)?.runsIn;
+  const { parent } = job.call;
+  return ((parent?.members?.[0] ?? parent) as Partial<RunningJob> | undefined)?.runsIn;
 }
 
 /** Whether any of `nodes` can finish. */
-export function canAnyFinish(nodes: Iterable<WaitNode>, probe: Probe): boolean {
+export function canAnyFinish(nodes: Iterable<WaitNode>, probe: WaitProbe): boolean {
   for (const node of nodes) if (probe(node)) return true;
   return false;
 }
@@ -72,7 +74,7 @@ export function findCycle(call: WaitNode, goal: WaitNode = call): string[] | und
   const path: string[] = [];
   let visited: Set<WaitNode>;
   let cycle: string[] | undefined;
-  const probe: Probe = (node) => {
+  const probe: WaitProbe = (node) => {
     if (finishing.has(node)) return true;
     if (node === call) cycle ??= [...path];
     if (visited.has(node)) return false;
@@ -100,7 +102,7 @@ export function findDeadlock(call: WaitNode, model: string): InferenceError | un
   const names = [...cycle, model].map(quote).join(" -> ");
   return new InferenceError(
     "FAILED_PRECONDITION",
-    `the call to model ${quote(model)} would deadlock in the cycle ${names}: everything that could take it is ` +
+    `the call to model ${quote(model)} would deadlock in the cycle ${names}: every instance that could run it is ` +
       "waiting for it. Break the cycle, or give the model more instances or more concurrency",
   );
 }

@@ -1,15 +1,13 @@
-import { clockMs, InferenceError, quote, toInferenceError } from "@x/protocol";
-import type { ModelInstance } from "../../contracts/instance.js";
-import type { Job } from "../../contracts/job.js";
+import { InferenceError } from "@x/protocol";
+import { clockMs, quote, toInferenceError } from "@x/protocol/internal";
+import { BatchLayout, jobsFor, type ModelInstance } from "@x/runtime/internal";
 import type { SchedulerOptions } from "../../contracts/scheduler.js";
-import { BatchLayout } from "../batching/batch-layout.js";
-import { jobsFor } from "../batching/joined-job.js";
 import { Activity } from "./activity.js";
 import { Alarm } from "./alarm.js";
 import { outageError } from "./errors.js";
 import { Execution } from "./execution.js";
 import type { Task } from "./task.js";
-import { canAnyFinish, type Probe, type RunningJob, type WaitNode } from "./wait-graph.js";
+import { canAnyFinish, type WaitProbe, type RunningJob, type WaitNode } from "./wait-graph.js";
 
 const DEFAULT_RESTART_WAIT_MS = 15_000;
 
@@ -33,7 +31,7 @@ export class Worker implements WaitNode {
   }
 
   /** Whether it will ever take another execution. */
-  canFinish(probe: Probe): boolean {
+  canFinish(probe: WaitProbe): boolean {
     if (!this.instance.available) return !this.givenUp;
     return this.isFree || canAnyFinish(this.executions, probe);
   }
@@ -90,27 +88,27 @@ export class WorkerPool {
   /** Runs tasks as one execution. `rows` is the batch itself, where it has fillers between the tasks. */
   run(worker: Worker, tasks: readonly Task[], rows: readonly RunningJob[] = tasks): void {
     const execution = new Execution(this.#options, tasks);
-    this.#turn = (this.#turn + 1) % (this.workers.length || 1);
-    worker.executions.add(execution);
-    worker.activity.begin();
-    this.activity.begin();
-    const end = (thrown?: unknown): void => {
-      for (const task of tasks) {
-        if (!task.finished && task.runsIn === execution) task.finish(this.#unanswered(thrown));
-      }
-      worker.executions.delete(execution);
-      this.#events.onFree(worker);
-      worker.activity.end();
-      this.activity.end();
-    };
+    const end = this.#begin(worker, execution, tasks);
     try {
       for (const row of rows) row.runsIn = execution;
-      const jobs: readonly Job[] = jobsFor(rows, worker.layout);
-      worker.instance.execute(jobs).then(end, end);
+      worker.instance.execute(jobsFor(rows, worker.layout)).then(end, end);
     } catch (thrown) {
       // Joining can run out of memory. Ending later keeps the scheduler from being entered twice.
       queueMicrotask(() => end(thrown));
     }
+  }
+
+  /** The busy worker that all waiting work will go to, if there is just one, and it takes tasks as they are. */
+  get soleWorker(): Worker | undefined {
+    const worker = this.workers.length === 1 ? this.workers[0]! : undefined;
+    return worker?.instance.executeNext && !worker.layout.alwaysJoins ? worker : undefined;
+  }
+
+  /** `run` for a task that the worker's instance took early, and has now begun. */
+  adopt(worker: Worker, task: Task, executed: Promise<void>, startMs: number): void {
+    const tasks = [task];
+    const end = this.#begin(worker, new Execution(this.#options, tasks, startMs), tasks);
+    executed.then(end, end);
   }
 
   /** Changes the instances. Resolves when those left out have nothing more to do. */
@@ -130,6 +128,23 @@ export class WorkerPool {
 
   close(): void {
     for (const worker of this.#watched.keys()) this.#unwatch(worker);
+  }
+
+  /** Gives an execution its worker's slot. The result gives the slot back. */
+  #begin(worker: Worker, execution: Execution, tasks: readonly Task[]): (thrown?: unknown) => void {
+    this.#turn = (this.#turn + 1) % (this.workers.length || 1);
+    worker.executions.add(execution);
+    worker.activity.begin();
+    this.activity.begin();
+    return (thrown) => {
+      for (const task of tasks) {
+        if (!task.finished && task.runsIn === execution) task.finish(this.#unanswered(thrown));
+      }
+      worker.executions.delete(execution);
+      this.#events.onFree(worker);
+      worker.activity.end();
+      this.activity.end();
+    };
   }
 
   #watch(instance: ModelInstance): Worker {

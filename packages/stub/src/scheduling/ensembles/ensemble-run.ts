@@ -1,28 +1,24 @@
 import {
   Cancellation,
-  deferred,
-  getOwn,
-  type InferenceError,
+  InferenceError,
   type InferRequest,
   type InferResponse,
-  invalidArgument,
   type ModelConfig,
   type Parameters,
-  quote,
   type SequenceStep,
-  setOwn,
   type Tensor,
   type Tensors,
-  toInferenceError,
 } from "@x/protocol";
-import type { Job } from "../../contracts/job.js";
+import { deferred, getOwn, quote, setOwn, toInferenceError } from "@x/protocol/internal";
+import type { Job } from "@x/runtime/internal";
 import type { PinnedModel } from "../../contracts/scheduler.js";
 import { Caller, callerOf, type RunningJob } from "../dispatch/wait-graph.js";
 import { requestWeight } from "../weight.js";
-import { stepsOf, stepVersion } from "./graph.js";
+import { ensembleOutputSource, stepsOf, stepVersion } from "./graph.js";
+import { Outbox } from "./outbox.js";
 import type { Plan, PlannedStep, Stage } from "./plan.js";
 import type { StepGate } from "./step-gate.js";
-import { fitBatchDimension, takeSequence, type Value, type Values } from "./values.js";
+import { fitBatchDimension, sequenceParameters, takeSequence, type Value, type Values } from "./values.js";
 
 /** How many responses of a decoupled step may be on their way through the later steps. */
 const STREAM_WINDOW = 16;
@@ -49,17 +45,20 @@ export class EnsembleRun {
   readonly #caller: Caller;
   /** Stops every step, when the caller leaves or one of them fails. */
   readonly #cancellation = new Cancellation();
-  #answered = false;
+  readonly #outbox: Outbox;
+  /** The tensors that a step which answers exactly once has left out. */
+  #omitted: Set<string> | undefined;
 
   constructor(job: Job, setup: RunSetup) {
     this.#job = job;
     this.#setup = setup;
+    this.#outbox = new Outbox(job, (thrown) => this.#fail(thrown));
     this.#caller = new Caller(setup.config.name, callerOf(job), false);
   }
 
-  /** Resolves, with the first failure if there was one, when no step is left. */
-  async run(): Promise<InferenceError | undefined> {
-    const { config, plan } = this.#setup;
+  /** When no step is left, sends the last response and at once calls `finish`, with the first failure if there was one. */
+  async run(finish: (error: InferenceError | undefined) => void): Promise<void> {
+    const { plan } = this.#setup;
     const stopListening = this.#job.call.cancellation.onCancel((reason) => this.#cancellation.cancel(reason));
     const values: Values = new Map();
     for (const [name, tensor] of Object.entries(this.#job.request.inputs)) {
@@ -69,10 +68,8 @@ export class EnsembleRun {
     await this.#runStage(plan.root, values, undefined);
     this.#caller.parent?.remove(this.#caller);
     stopListening();
-    if (!this.#answered && !config.modelTransactionPolicy?.decoupled) {
-      this.#fail(invalidArgument("unexpected deadlock, no step is left to run and an output is still missing"));
-    }
-    return this.#cancellation.reason;
+    this.#outbox.flush();
+    finish(this.#cancellation.reason);
   }
 
   /** Never rejects. Its answers wait for `turn`, which keeps a stream in order. */
@@ -104,6 +101,7 @@ export class EnsembleRun {
         for (const [own, name] of step.outputs) {
           const tensor = getOwn(outputs, own);
           produced.set(name, tensor && { tensor, parameters, sequence });
+          if (!tensor && !step.stage) (this.#omitted ??= new Set()).add(name);
         }
         if (!step.stage) return result.resolve(produced);
         window.push(this.#runStage(step.stage, produced, window.at(-1) ?? turn));
@@ -121,7 +119,7 @@ export class EnsembleRun {
     }
   }
 
-  /** Nothing when an earlier step has left out a tensor that this one needs. */
+  /** Nothing when a response of a stream lacks a tensor that this step needs, since each may carry only some. */
   #requestFor(
     step: PlannedStep,
     given: readonly (Value | undefined)[],
@@ -133,7 +131,9 @@ export class EnsembleRun {
       const declared = config.input.find((input) => input.name === own);
       const value = given[position];
       if (value) setOwn(inputs, own, fitBatchDimension(this.#take(name, value), config, declared?.dims));
-      else if (!declared?.optional && !this.#setup.config.input.some((input) => input.name === name)) return undefined;
+      else if (declared?.optional) continue;
+      else if (this.#omitted?.has(name)) throw this.#missingInput(name, own, config.name);
+      else if (!this.#setup.config.input.some((input) => input.name === name)) return undefined;
     }
     const target = stepsOf(this.#setup.config)[step.index]!;
     const { id, parameters, priority, queueTimeoutMs, sequence } = this.#job.request;
@@ -148,6 +148,13 @@ export class EnsembleRun {
       queueTimeoutMs,
       sequence: overridden ?? sequence,
     };
+  }
+
+  #missingInput(tensor: string, input: string, reader: string): InferenceError {
+    const { stepIndex, outputName } = ensembleOutputSource(this.#setup.config, tensor)!;
+    const writer = stepsOf(this.#setup.config)[stepIndex]!.modelName;
+    const output = `output ${quote(outputName)} of model ${quote(writer)} is missing from its response`;
+    return new InferenceError("INTERNAL", `${output}, and model ${quote(reader)} needs it as input ${quote(input)}`);
   }
 
   async #call(
@@ -173,7 +180,9 @@ export class EnsembleRun {
     try {
       if (gate) await gate.enter(runsIn, requestWeight(request), cancellation);
       const { deadlineMs, headers, span } = job.call;
-      const call = { cancellation, deadlineMs, headers, span, parent };
+      // Whether a missing output matters is known only where it would be read.
+      const optionalOutputs = step.outputs.map(([own]) => own);
+      const call = { cancellation, deadlineMs, headers, span, parent, optionalOutputs };
       for await (const response of this.#setup.models.get(step.index)!.admit(request, call).responses) {
         cancellation.throwIfCancelled();
         await read(response);
@@ -188,6 +197,7 @@ export class EnsembleRun {
     const { config } = this.#setup;
     const outputs: Tensors = {};
     let parameters: Parameters = {};
+    let sequence: SequenceStep | undefined;
     let count = 0;
     for (const name of names) {
       const value = await values.get(name);
@@ -196,12 +206,17 @@ export class EnsembleRun {
       const dims = declared?.reshape?.shape ?? declared?.dims;
       setOwn(outputs, name, fitBatchDimension(this.#take(name, value), config, dims));
       parameters = { ...parameters, ...value.parameters };
+      sequence ??= value.sequence;
       count++;
     }
     await turn;
-    if (this.#cancellation.reason || count < (config.modelTransactionPolicy?.decoupled ? 1 : names.length)) return;
-    this.#answered = true;
-    const room = this.#job.send({ outputs, parameters });
+    const isStream = config.modelTransactionPolicy?.decoupled;
+    if (this.#cancellation.reason || (isStream && count === 0)) return;
+    const response = {
+      outputs,
+      parameters: Object.assign(parameters, sequenceParameters(sequence ?? this.#job.request.sequence)),
+    };
+    const room = isStream ? this.#outbox.put(response) : this.#job.send(response);
     if (!room) return;
     const stopped = deferred<unknown>();
     const stopListening = this.#cancellation.onCancel(stopped.resolve);

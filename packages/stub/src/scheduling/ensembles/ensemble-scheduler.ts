@@ -1,5 +1,6 @@
-import { clockMs, type InferRequest } from "@x/protocol";
-import type { Job } from "../../contracts/job.js";
+import type { InferRequest } from "@x/protocol";
+import { clockMs } from "@x/protocol/internal";
+import type { Job } from "@x/runtime/internal";
 import type { PinnedModel, Scheduler, SchedulerOptions } from "../../contracts/scheduler.js";
 import { Activity } from "../dispatch/activity.js";
 import { closedError } from "../dispatch/errors.js";
@@ -49,7 +50,7 @@ export class EnsembleScheduler implements Scheduler {
     }
     this.#activity.begin();
     job.times.computeStart = clockMs();
-    void new EnsembleRun(job, { config, plan, models, gates: this.#gates }).run().then((error) => {
+    void new EnsembleRun(job, { config, plan, models, gates: this.#gates }).run((error) => {
       for (const model of models.values()) model.release();
       endCompute(job.times);
       if (!error) this.#options.onExecution(job.batchSize, job.times);

@@ -2,14 +2,14 @@ import type { ModelConfig } from "@x/protocol";
 import { encloses, REQUEST, stepOrder, stepsOf, type Streams, traceStreams } from "./graph.js";
 
 /** A step model's tensor name, and the ensemble's name for it. */
-export type Mapping = readonly [own: string, tensor: string];
+export type TensorMapping = readonly [own: string, tensor: string];
 
 /** A step that a request needs. */
 export interface PlannedStep {
   readonly index: number;
-  readonly inputs: readonly Mapping[];
+  readonly inputs: readonly TensorMapping[];
   /** Only those that something reads. */
-  readonly outputs: readonly Mapping[];
+  readonly outputs: readonly TensorMapping[];
   /** What each response sets off, for a decoupled step. */
   readonly stage: Stage | undefined;
 }

@@ -1,4 +1,5 @@
-import { type Cancellation, deferred } from "@x/protocol";
+import type { Cancellation } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import type { QueueBudget } from "../dispatch/queue-budget.js";
 import { type Caller, canAnyFinish, findDeadlock, type WaitNode } from "../dispatch/wait-graph.js";
 

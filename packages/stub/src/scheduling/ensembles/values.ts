@@ -1,4 +1,5 @@
-import { type ModelConfig, type Parameters, type SequenceStep, shapeFits, Tensor } from "@x/protocol";
+import { type ModelConfig, type Parameters, type SequenceStep, Tensor } from "@x/protocol";
+import { shapeFits } from "@x/protocol/internal";
 
 /** An ensemble tensor, with what travels beside it. */
 export interface Value {
@@ -34,5 +35,16 @@ export function takeSequence(
     start: hasFlags ? start === true : current?.start === true,
     end: hasFlags ? end === true : current?.end === true,
   };
-  return { parameters, sequence };
+  // A step that is an ensemble reports these parameters even outside any sequence.
+  const isNone = !current && !sequence.id && !sequence.start && !sequence.end;
+  return { parameters, sequence: isNone ? undefined : sequence };
+}
+
+/** The parameters that Triton puts on every response of an ensemble, even outside a sequence. */
+export function sequenceParameters(sequence: SequenceStep | undefined): Parameters {
+  return {
+    sequence_id: sequence?.id ?? 0,
+    sequence_start: sequence?.start === true,
+    sequence_end: sequence?.end === true,
+  };
 }

@@ -1,20 +1,22 @@
-import { mapValues, type ModelConfig } from "@x/protocol";
+import type { ModelConfig } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
 import { BatchRules } from "../batching/batch-rules.js";
 import { isDue, Wakeup } from "../dispatch/alarm.js";
+import { HeldBack } from "../dispatch/held-back.js";
 import { ResponseOrder } from "../dispatch/response-order.js";
 import type { RunningJob } from "../dispatch/wait-graph.js";
 import type { Worker } from "../dispatch/workers.js";
 import { zeros } from "../sample-tensors.js";
-import type { Sequence, Step } from "./sequence.js";
+import type { ServedSequence, Step } from "./sequence.js";
 import type { StepTensors } from "./step-tensors.js";
 
 /** Starts a batch. `rows` has the fillers too. */
 export type StartBatch = (steps: readonly Step[], rows: readonly RunningJob[]) => void;
 
 /** One instance's sequence slots, and the strategy that makes batches of their next steps. */
-export class Lane {
+export class SequenceLane {
   readonly worker: Worker;
-  readonly sequences = new Set<Sequence>();
+  readonly sequences = new Set<ServedSequence>();
   readonly #config: ModelConfig;
   readonly #tensors: StepTensors;
   readonly #start: StartBatch;
@@ -25,6 +27,12 @@ export class Lane {
   readonly #oldest: BatchRules | undefined;
   readonly #order: ResponseOrder | undefined;
   readonly #wakeup = new Wakeup(() => this.dispatch());
+  readonly #heldBack = new HeldBack<Step>({
+    onHold: (step) => this.withdraw(step),
+    onRelease: (steps) => {
+      for (const step of steps) if (step.list && step.sequence.worker === this.worker) this.offer(step);
+    },
+  });
 
   constructor(worker: Worker, tensors: StepTensors, start: StartBatch) {
     const { config } = worker.layout;
@@ -46,14 +54,14 @@ export class Lane {
   }
 
   /** Gives a sequence the lowest free slot. */
-  add(sequence: Sequence): void {
+  add(sequence: ServedSequence): void {
     sequence.worker = this.worker;
     sequence.slot = this.#freeSlots.pop() ?? this.sequences.size;
     this.sequences.add(sequence);
     this.worker.activity.begin();
   }
 
-  remove(sequence: Sequence): void {
+  remove(sequence: ServedSequence): void {
     if (sequence.steps.first) this.withdraw(sequence.steps.first);
     sequence.worker = undefined;
     this.sequences.delete(sequence);
@@ -72,7 +80,10 @@ export class Lane {
   }
 
   withdraw(step: Step): void {
-    if (this.#ready.delete(step) && this.#ready.size === 0) this.#wakeup.clear();
+    if (!this.#ready.delete(step)) return;
+    // Those behind it may now make a preferred batch.
+    if (this.#ready.size > 0) this.wake();
+    else this.#wakeup.clear();
   }
 
   /** Never dispatches at once: steps of one turn share a batch, and an iterative model cannot starve the event loop. */
@@ -87,6 +98,7 @@ export class Lane {
         ? (this.#oldest?.form(this.#ready, layout) ?? this.#formDirect())
         : [this.#ready.values().next().value!];
       if (typeof batch === "number") return this.#wakeup.at(batch, this.#oldest?.delayMs ?? this.#directDelayMs);
+      if (this.#heldBack.takeFrom(batch)) continue;
       for (const step of batch) {
         this.withdraw(step);
         this.#order?.add(step);

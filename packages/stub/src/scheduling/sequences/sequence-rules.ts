@@ -1,5 +1,6 @@
-import { invalidArgument, quote, type SequenceId, type SequenceStep } from "@x/protocol";
-import type { Job } from "../../contracts/job.js";
+import type { SequenceId, SequenceStep } from "@x/protocol";
+import { invalidArgument, quote } from "@x/protocol/internal";
+import type { Job } from "@x/runtime/internal";
 import { describeId, sequenceKey } from "./sequence.js";
 import type { StepTensors } from "./step-tensors.js";
 

@@ -1,15 +1,15 @@
-import { clockMs, InferenceError, type InferRequest, quote } from "@x/protocol";
-import type { ModelInstance } from "../../contracts/instance.js";
-import type { Job } from "../../contracts/job.js";
+import { InferenceError, type InferRequest } from "@x/protocol";
+import { clockMs, quote } from "@x/protocol/internal";
+import type { Job, ModelInstance } from "@x/runtime/internal";
 import type { Scheduler, SchedulerOptions } from "../../contracts/scheduler.js";
 import { Alarm } from "../dispatch/alarm.js";
 import { closedError, cutShortError } from "../dispatch/errors.js";
 import { QueueBudget } from "../dispatch/queue-budget.js";
-import { findDeadlock, type Probe } from "../dispatch/wait-graph.js";
+import { findDeadlock, type WaitProbe } from "../dispatch/wait-graph.js";
 import { type Worker, WorkerPool } from "../dispatch/workers.js";
 import { requestWeight } from "../weight.js";
-import { Lane } from "./lane.js";
-import { describeId, Sequence, sequenceKey, Step, type StepOwner } from "./sequence.js";
+import { SequenceLane } from "./lane.js";
+import { describeId, ServedSequence, sequenceKey, Step, type StepOwner } from "./sequence.js";
 import { SequenceRules } from "./sequence-rules.js";
 import { SequenceSlots } from "./sequence-slots.js";
 import type { StepTensors } from "./step-tensors.js";
@@ -19,7 +19,6 @@ const DEFAULT_IDLE_MS = 1000;
 /** The sequence batcher: each sequence stays on one instance, and runs one step at a time, in order. */
 export class SequenceScheduler implements Scheduler, StepOwner {
   readonly tensors: StepTensors;
-  readonly isDecoupled: boolean;
   readonly isIterative: boolean;
   readonly #model: string;
   readonly #idleMs: number;
@@ -27,13 +26,12 @@ export class SequenceScheduler implements Scheduler, StepOwner {
   readonly #slots: SequenceSlots;
   readonly #rules: SequenceRules;
   readonly #budget: QueueBudget;
-  readonly #sequences = new Map<string, Sequence>();
+  readonly #sequences = new Map<string, ServedSequence>();
   #closed = false;
 
   constructor(options: SchedulerOptions, tensors: StepTensors) {
-    const { name, sequenceBatching, modelTransactionPolicy } = options.config;
+    const { name, sequenceBatching } = options.config;
     this.tensors = tensors;
-    this.isDecoupled = modelTransactionPolicy?.decoupled === true;
     this.isIterative = sequenceBatching!.iterativeSequence;
     this.#model = name;
     this.#idleMs = sequenceBatching!.maxSequenceIdleMicroseconds / 1000 || DEFAULT_IDLE_MS;
@@ -48,7 +46,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
       onLoss: () => this.#failHopeless(),
     });
     this.#slots = new SequenceSlots(this.#pool, (worker) => {
-      return new Lane(worker, tensors, (steps, rows) => {
+      return new SequenceLane(worker, tensors, (steps, rows) => {
         for (const step of steps) this.#begin(step);
         this.#pool.run(worker, steps, rows);
       });
@@ -59,7 +57,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     if (this.#closed) throw closedError(this.#model);
     const flags = this.#rules.stepOf(job, this.#sequences);
     const key = sequenceKey(flags.id);
-    const sequence = this.#sequences.get(key) ?? new Sequence(flags.id);
+    const sequence = this.#sequences.get(key) ?? new ServedSequence(flags.id);
     const step = new Step(job, this, sequence, flags);
     step.queuedBytes = requestWeight(job.request);
     this.#push(step, false);
@@ -68,11 +66,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     if (error) {
       this.#remove(step);
       step.detach();
-      if (refusal && !flags.start) {
-        // Steps that were sent behind this one must not run as if it had.
-        this.#shut(sequence, `It ended when one of its steps was refused: ${refusal.details}`);
-        this.#settle(sequence);
-      }
+      if (refusal) this.loseStep(job.request, refusal);
       throw error;
     }
     if (!this.#sequences.has(key)) this.#open(key, sequence);
@@ -85,6 +79,18 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     });
     this.#slots.advance(sequence);
     if (!sequence.worker && job.request.queueTimeoutMs) this.#setBacklogTimeout(step, job.request.queueTimeoutMs);
+  }
+
+  loseStep({ sequence: step }: InferRequest, error: InferenceError): void {
+    if (!step?.id) return;
+    const why = `It ended when one of its steps was refused: ${error.details}`;
+    const sequence = this.#sequences.get(sequenceKey(step.id));
+    if (sequence?.isOpen) {
+      this.#shut(sequence, why);
+      this.#settle(sequence);
+    } else if (step.start) {
+      this.#rules.remember(step.id, why);
+    }
   }
 
   setInstances(instances: readonly ModelInstance[]): Promise<void> {
@@ -105,7 +111,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     this.#pool.close();
   }
 
-  canStart(step: Step, probe: Probe): boolean {
+  canStart(step: Step, probe: WaitProbe): boolean {
     return this.#slots.canStart(step, probe);
   }
 
@@ -113,7 +119,8 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     const { sequence } = step;
     if (sequence.running !== step) return;
     sequence.running = undefined;
-    if (this.isIterative) return this.#abort(sequence, step.run, "It ended with its first request, being iterative");
+    if (this.isIterative)
+      return this.#abort(sequence, step.run, "It is an iterative sequence, so it ended with its first request");
     if (step.flags.end) {
       sequence.isOver = true;
       // The instance has dropped the state by itself.
@@ -137,7 +144,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     return !running && steps.size === 1 ? undefined : this.#budget.refusal(queuedBytes);
   }
 
-  #open(key: string, sequence: Sequence): void {
+  #open(key: string, sequence: ServedSequence): void {
     this.#sequences.set(key, sequence);
     this.#pool.activity.begin();
     sequence.idleAlarm = new Alarm(() => {
@@ -148,7 +155,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     });
   }
 
-  #restartIdleClock(sequence: Sequence): void {
+  #restartIdleClock(sequence: ServedSequence): void {
     sequence.outlastedIdleLimit = false;
     sequence.idleAlarm!.set(clockMs() + this.#idleMs);
   }
@@ -186,13 +193,13 @@ export class SequenceScheduler implements Scheduler, StepOwner {
   }
 
   /** Takes no more steps. `why` is for those that still come. */
-  #shut(sequence: Sequence, why: string): void {
+  #shut(sequence: ServedSequence, why: string): void {
     sequence.isOpen = false;
     this.#rules.remember(sequence.id, why);
   }
 
   /** Ends one run early, and fails its queued steps. */
-  #abort(sequence: Sequence, run: number, why: string, error?: InferenceError): void {
+  #abort(sequence: ServedSequence, run: number, why: string, error?: InferenceError): void {
     const steps = [...sequence.steps].filter((step) => step.run === run);
     for (const step of steps) {
       this.#remove(step);
@@ -204,13 +211,13 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     for (const step of steps) step.finish(error ?? this.#interruption(step, why));
   }
 
-  #abortAll(sequence: Sequence, error: InferenceError): void {
+  #abortAll(sequence: ServedSequence, error: InferenceError): void {
     const runs = new Set([sequence.activeRun, sequence.latestRun, ...Array.from(sequence.steps, (step) => step.run)]);
     for (const run of runs) this.#abort(sequence, run, `It failed: ${error.details}`, error);
   }
 
   /** Decides what becomes of a sequence that has no step running. */
-  #settle(sequence: Sequence): void {
+  #settle(sequence: ServedSequence): void {
     const key = sequenceKey(sequence.id);
     if (sequence.running || this.#sequences.get(key) !== sequence) return;
     const isDone = !sequence.isOpen && sequence.steps.size === 0;
@@ -226,7 +233,7 @@ export class SequenceScheduler implements Scheduler, StepOwner {
     this.#slots.fill();
   }
 
-  #release(sequence: Sequence): void {
+  #release(sequence: ServedSequence): void {
     const instance = sequence.worker?.instance;
     if (sequence.activeRun > 0 && instance?.available) instance.dropSequence(sequence.id);
     sequence.activeRun = 0;

@@ -1,28 +1,28 @@
-import { canAnyFinish, findCycle, type Probe } from "../dispatch/wait-graph.js";
+import { canAnyFinish, findCycle, type WaitProbe } from "../dispatch/wait-graph.js";
 import type { Worker, WorkerPool } from "../dispatch/workers.js";
-import type { Lane } from "./lane.js";
-import type { Sequence, Step } from "./sequence.js";
+import type { SequenceLane } from "./lane.js";
+import type { ServedSequence, Step } from "./sequence.js";
 
 /** Gives sequences their slots, first come first served, and keeps the rest in the backlog. */
 export class SequenceSlots {
   readonly #pool: WorkerPool;
-  readonly #makeLane: (worker: Worker) => Lane;
-  readonly #lanes = new WeakMap<Worker, Lane>();
-  readonly #backlog = new Set<Sequence>();
+  readonly #makeLane: (worker: Worker) => SequenceLane;
+  readonly #lanes = new WeakMap<Worker, SequenceLane>();
+  readonly #backlog = new Set<ServedSequence>();
 
-  constructor(pool: WorkerPool, makeLane: (worker: Worker) => Lane) {
+  constructor(pool: WorkerPool, makeLane: (worker: Worker) => SequenceLane) {
     this.#pool = pool;
     this.#makeLane = makeLane;
   }
 
-  laneOf(worker: Worker): Lane {
+  laneOf(worker: Worker): SequenceLane {
     let lane = this.#lanes.get(worker);
     if (!lane) this.#lanes.set(worker, (lane = this.#makeLane(worker)));
     return lane;
   }
 
   /** Moves a sequence on: its next step is offered to its instance, or it waits for a slot. */
-  advance(sequence: Sequence): void {
+  advance(sequence: ServedSequence): void {
     const { worker, running, steps } = sequence;
     if (running || !steps.first) return;
     if (worker) return this.laneOf(worker).offer(steps.first);
@@ -31,7 +31,7 @@ export class SequenceSlots {
   }
 
   /** Takes a sequence's slot, or its place in the backlog. Call `fill` to pass the slot on. */
-  release(sequence: Sequence): void {
+  release(sequence: ServedSequence): void {
     if (sequence.worker) this.laneOf(sequence.worker).remove(sequence);
     else this.#backlog.delete(sequence);
   }
@@ -57,7 +57,7 @@ export class SequenceSlots {
   }
 
   /** Whether a queued step will ever get its turn. */
-  canStart({ sequence }: Step, probe: Probe): boolean {
+  canStart({ sequence }: Step, probe: WaitProbe): boolean {
     if (sequence.worker) return probe(sequence);
     return this.#pool.workers.some((worker) => {
       const lane = this.laneOf(worker);

@@ -1,17 +1,9 @@
-import {
-  getOwn,
-  type InferenceError,
-  type InferRequest,
-  quote,
-  type SequenceId,
-  type SequenceStep,
-  setOwn,
-  type Tensors,
-} from "@x/protocol";
-import type { Job, ModelResponse } from "../../contracts/job.js";
+import type { InferenceError, InferRequest, SequenceId, SequenceStep, Tensors } from "@x/protocol";
+import { getOwn, quote, setOwn } from "@x/protocol/internal";
+import type { Job, JobResponse } from "@x/runtime/internal";
 import type { Alarm } from "../dispatch/alarm.js";
 import { Task, TaskList, type TaskOwner } from "../dispatch/task.js";
-import type { Probe, WaitNode } from "../dispatch/wait-graph.js";
+import type { WaitProbe, WaitNode } from "../dispatch/wait-graph.js";
 import type { Worker } from "../dispatch/workers.js";
 import type { StateValues, StepTensors } from "./step-tensors.js";
 
@@ -26,7 +18,7 @@ export function describeId(id: SequenceId): string {
 }
 
 /** Everything under one sequence id. Each START begins a new run, which may queue up behind the one before. */
-export class Sequence implements WaitNode {
+export class ServedSequence implements WaitNode {
   readonly id: SequenceId;
   readonly steps = new TaskList<Step>();
   running: Step | undefined;
@@ -52,7 +44,7 @@ export class Sequence implements WaitNode {
   }
 
   /** Whether its slot will come free. Once its steps have run, the idle limit sees to that. */
-  canFinish(probe: Probe): boolean {
+  canFinish(probe: WaitProbe): boolean {
     if (this.running?.runsIn && !probe(this.running.runsIn)) return false;
     return this.steps.size === 0 || !this.worker || probe(this.worker);
   }
@@ -61,14 +53,13 @@ export class Sequence implements WaitNode {
 /** What a step needs from its scheduler. */
 export interface StepOwner extends TaskOwner<Step> {
   readonly tensors: StepTensors;
-  readonly isDecoupled: boolean;
   readonly isIterative: boolean;
   onRescheduled(step: Step): void;
 }
 
 /** One request of a sequence. */
 export class Step extends Task {
-  readonly sequence: Sequence;
+  readonly sequence: ServedSequence;
   readonly run: number;
   readonly reschedule: (() => void) | undefined;
   flags: SequenceStep;
@@ -77,7 +68,7 @@ export class Step extends Task {
   readonly #requested: readonly string[];
   #nextState: StateValues | undefined;
 
-  constructor(job: Job, owner: StepOwner, sequence: Sequence, flags: SequenceStep) {
+  constructor(job: Job, owner: StepOwner, sequence: ServedSequence, flags: SequenceStep) {
     super(job, owner);
     this.sequence = sequence;
     this.run = sequence.latestRun + (flags.start ? 1 : 0);
@@ -98,17 +89,17 @@ export class Step extends Task {
     this.request = { ...this.#original, sequence, inputs: tensors.inputsFor(this.#original.inputs, this.flags, state) };
   }
 
-  override send(response: ModelResponse): Promise<void> | undefined {
+  override send(response: JobResponse): Promise<void> | undefined {
     if (this.outputNames === this.#requested) return super.send(response);
-    const { tensors, isDecoupled } = this.#owner;
-    const previous = isDecoupled ? (this.#nextState ?? this.sequence.state) : undefined;
+    const { tensors } = this.#owner;
+    const previous = this.#nextState ?? (this.flags.start ? tensors.initialState : this.sequence.state);
     this.#nextState = tensors.stateFrom(response.outputs, previous);
     const outputs: Tensors = {};
     for (const name of this.#requested) {
       const output = getOwn(response.outputs, name);
       if (output) setOwn(outputs, name, output);
     }
-    return super.send({ outputs, parameters: response.parameters });
+    return super.send({ outputs, parameters: response.parameters, error: response.error });
   }
 
   override finish(error?: InferenceError): void {

@@ -1,21 +1,14 @@
 import {
-  type Datatype,
-  formatShape,
-  getOwn,
-  InferenceError,
-  invalidArgument,
-  messageOf,
   type ModelConfig,
   type ModelSequenceBatching,
-  quote,
   type SequenceId,
   type SequenceStep,
-  setOwn,
-  shapeFits,
   type Tensor,
   tensor,
   type Tensors,
 } from "@x/protocol";
+import { getOwn, invalidArgument, messageOf, quote, setOwn } from "@x/protocol/internal";
+import { checkStates, Signature } from "@x/runtime/internal";
 import { datatypeOf, readTensorFile, zeros } from "../sample-tensors.js";
 
 type Control = ModelSequenceBatching["controlInput"][number]["control"][number];
@@ -23,9 +16,6 @@ type Control = ModelSequenceBatching["controlInput"][number]["control"][number];
 interface State {
   readonly inputName: string;
   readonly outputName: string;
-  readonly datatype: Datatype;
-  /** With the batch dimension. */
-  readonly dims: readonly number[];
   readonly initial: Tensor;
 }
 
@@ -38,12 +28,14 @@ export class StepTensors {
   /** Whether the model can tell a filler from a step. */
   readonly hasReadyControl: boolean;
   readonly #model: string;
+  readonly #signature: Signature;
   readonly #controlShape: readonly number[];
   readonly #controls: readonly (Control & { readonly name: string })[];
   readonly #states: readonly State[];
 
   private constructor(config: ModelConfig, states: readonly State[]) {
     this.#model = config.name;
+    this.#signature = new Signature(config);
     this.#controlShape = config.maxBatchSize > 0 ? [1, 1] : [1];
     this.#controls = config.sequenceBatching!.controlInput.flatMap(({ name, control }) =>
       control.map((one) => ({ ...one, name })),
@@ -64,7 +56,7 @@ export class StepTensors {
         ? await readTensorFile({ modelDirectory, folder: "initial_state", file: given.dataFile }, datatype, shape)
         : zeros(datatype, shape);
       const { inputName, outputName } = state;
-      return { inputName, outputName, datatype, dims: [...batch, ...state.dims], initial };
+      return { inputName, outputName, initial };
     });
     return new StepTensors(config, await Promise.all(states));
   }
@@ -107,18 +99,10 @@ export class StepTensors {
     return [...new Set([...requested, ...this.#states.map((state) => state.outputName)])];
   }
 
-  /** The state after a response. Only a stream's response, which has `previous`, may leave a state out. */
-  stateFrom(outputs: Tensors, previous: StateValues | undefined): StateValues {
-    return this.#states.map(({ outputName, datatype, dims }, index) => {
-      const output = getOwn(outputs, outputName);
-      if (!output && previous) return previous[index]!;
-      if (output?.datatype === datatype && shapeFits(output.shape, dims)) return output.clone();
-      const got = output ? `${output.datatype} ${formatShape(output.shape)}` : "nothing";
-      throw new InferenceError(
-        "INTERNAL",
-        `model ${quote(this.#model)} must give its state ${quote(outputName)} as ${datatype} ${formatShape(dims)}, but gave ${got}`,
-      );
-    });
+  /** The state after a response. One that a stream's response leaves out keeps its `previous` value. */
+  stateFrom(outputs: Tensors, previous: StateValues): StateValues {
+    const given = checkStates(this.#signature, outputs);
+    return this.#states.map(({ outputName }, index) => getOwn(given, outputName)?.clone() ?? previous[index]!);
   }
 
   #controlTensor(control: Control, step: SequenceStep | undefined): Tensor {

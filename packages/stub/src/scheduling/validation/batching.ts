@@ -1,4 +1,5 @@
-import { type ModelConfig, type ModelDynamicBatching, quote } from "@x/protocol";
+import type { ModelConfig, ModelDynamicBatching } from "@x/protocol";
+import { quote } from "@x/protocol/internal";
 import type { FieldPath, Report } from "./problem.js";
 
 /** Checks `preferred_batch_size`, of the dynamic batcher or of the `oldest` strategy. */

@@ -1,5 +1,6 @@
-import { formatShape, type ModelConfig, type ModelInput, type ModelOutput, quote } from "@x/protocol";
-import { stepOrder, stepsOf, traceStreams } from "../ensembles/graph.js";
+import type { ModelConfig, ModelInput, ModelOutput } from "@x/protocol";
+import { formatShape, quote } from "@x/protocol/internal";
+import { stepOrder, stepsOf, type Streams, traceStreams } from "../ensembles/graph.js";
 import { collectProblems, type ConfigProblem, type FieldPath, type Report } from "./problem.js";
 
 const stepPath = (index: number, ...rest: FieldPath): FieldPath => ["ensembleScheduling", "step", index, ...rest];
@@ -69,10 +70,13 @@ export function validateEnsemble(
   config: ModelConfig,
   stepConfigs: readonly (ModelConfig | undefined)[],
 ): ConfigProblem[] {
-  return collectProblems((found) => {
+  const isDecoupled = (index: number): boolean => stepConfigs[index]?.modelTransactionPolicy?.decoupled === true;
+  const streams = traceStreams(config, isDecoupled);
+  const errors = collectProblems((found) => {
     const report: Report = (path, message) => found(path, `in ensemble ${quote(config.name)}, ${message}`);
     const uses = new Map<string, Use>();
-    for (const tensor of [...config.input, ...config.output]) {
+    // Of the entries that share a name, the first counts.
+    for (const tensor of [...config.input, ...config.output].reverse()) {
       uses.set(tensor.name, { model: config, tensor, dims: tensor.reshape?.shape ?? tensor.dims });
     }
     stepsOf(config).forEach((step, index) => {
@@ -109,12 +113,33 @@ export function validateEnsemble(
         }
       }
     });
-    const isDecoupled = (index: number): boolean => stepConfigs[index]?.modelTransactionPolicy?.decoupled === true;
-    for (const index of traceStreams(config, isDecoupled).clashes) {
+    for (const index of streams.clashes) {
       const model = quote(stepsOf(config)[index]!.modelName);
       report(stepPath(index), `step of model ${model} receives inputs originated from different decoupled models`);
     }
   });
+  return errors.length > 0 ? errors : mixedStreams(config, streams.tensors);
+}
+
+/** A stream's tensors may be used here together with others, which Triton does not allow. */
+function mixedStreams(config: ModelConfig, streams: ReadonlyMap<string, Streams>): ConfigProblem[] {
+  const warn = (path: FieldPath, subject: string, tensors: readonly string[]): ConfigProblem[] => {
+    const other = tensors.find((name) => streams.get(name)?.at(-1) !== streams.get(tensors[0]!)?.at(-1));
+    if (other === undefined) return [];
+    const pair = `${quote(tensors[0]!)} and ${quote(other)}`;
+    const message = `Triton would refuse ensemble ${quote(config.name)}: ${subject} ${pair}, which do not come from the same decoupled step`;
+    return [{ path, message, severity: "warning" }];
+  };
+  return [
+    ...stepsOf(config).flatMap(({ inputMap }, index) =>
+      warn(stepPath(index), `step ${index} reads`, Object.values(inputMap)),
+    ),
+    ...warn(
+      ["output"],
+      "it returns",
+      config.output.map(({ name }) => name),
+    ),
+  ];
 }
 
 /** How `use` disagrees with the first use of the tensor, if it does. */

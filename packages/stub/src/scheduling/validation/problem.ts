@@ -1,11 +1,6 @@
-/** Where a field is in a `ModelConfig`: names in camelCase, list indexes and map keys. */
-export type FieldPath = readonly (string | number)[];
+import type { ConfigProblem, FieldPath } from "@x/runtime/internal";
 
-/** One thing that is wrong with a config. */
-export interface ConfigProblem {
-  readonly path: FieldPath;
-  readonly message: string;
-}
+export type { ConfigProblem, FieldPath };
 
 /** Notes a problem. */
 export type Report = (path: FieldPath, message: string) => void;

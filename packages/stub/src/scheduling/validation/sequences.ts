@@ -1,11 +1,5 @@
-import {
-  formatShape,
-  fromConfigDataType,
-  type ModelConfig,
-  type ModelSequenceBatching,
-  quote,
-  shapeFits,
-} from "@x/protocol";
+import { fromConfigDataType, type ModelConfig, type ModelSequenceBatching } from "@x/protocol";
+import { formatShape, quote, shapeFits } from "@x/protocol/internal";
 import { checkPreferredSizes } from "./batching.js";
 import type { FieldPath, Report } from "./problem.js";
 

@@ -1,4 +1,5 @@
-import { formatShape, fromConfigDataType, type ModelConfig, type ModelWarmup, quote, shapeFits } from "@x/protocol";
+import { fromConfigDataType, type ModelConfig, type ModelWarmup } from "@x/protocol";
+import { formatShape, quote, shapeFits } from "@x/protocol/internal";
 import type { Report } from "./problem.js";
 
 /** Checks `model_warmup`. */

@@ -2,10 +2,12 @@ import { once } from "node:events";
 import { gzipSync } from "node:zlib";
 import type { InferenceError } from "@x/protocol";
 import { encodeInferRequest, HEALTH_CHECK_PATH, METHOD_PATHS, STREAM_INFER_PATH } from "@x/protocol/grpc";
+import { deferred } from "@x/protocol/internal";
 import { HealthCheckResponse, ModelInferResponse, ModelStreamInferResponse } from "@x/protocol/messages";
 import { describe, expect, test } from "vitest";
 import { frame, ints, startServer } from "../../../../grpc/test/support.js";
 import { serve } from "../../../src/index.js";
+import { inputs, outputs, start, through, x } from "../../server/support.js";
 import { call } from "./support.js";
 
 const request = (model: string, id: string, values: number[], emptyFinal = false) =>
@@ -45,6 +47,29 @@ describe("ModelStreamInfer", () => {
     stream.end(bytes);
     const { code, messages } = await result;
     expect([code, summary(messages)]).toEqual(["OK", expected]);
+  });
+
+  test("an ensemble's stream ends with the final flag unasked, also when its step ends long after its last response", async () => {
+    const released = deferred();
+    const lingering = {
+      inputs,
+      outputs,
+      decoupled: true,
+      async *execute() {
+        yield { Y: [1] };
+        await released.promise;
+      },
+    };
+    const { grpcAddress } = await start({ models: { lingering, outer: through("lingering") } });
+    const { stream, result } = call(grpcAddress, STREAM_INFER_PATH);
+    stream.end(frame(encodeInferRequest({ model: "outer", version: "", id: "a", parameters: {}, inputs: x(1) })));
+    await once(stream, "data");
+    released.resolve();
+    const replies = (await result).messages.map((message) => ModelStreamInferResponse.decode(message).inferResponse);
+    expect(replies).toMatchObject([
+      { outputs: [{ name: "Y" }], parameters: { triton_final_response: { boolParam: false } } },
+      { outputs: [], parameters: { triton_final_response: { boolParam: true } } },
+    ]);
   });
 
   test("plain replies and refusals keep their order, decoupled ones pass them, and a half-close is no cancel", async () => {
@@ -140,7 +165,7 @@ describe("unary calls", () => {
     expect((await result).code).toBe("INVALID_ARGUMENT");
   });
 
-  test("S3: a lost connection and a deadline each fire the model's signal", async () => {
+  test("a lost connection and a deadline each fire the model's signal", async () => {
     const { address, event } = await startServer();
     const lost = call(address, METHOD_PATHS.infer);
     lost.stream.end(request("gated", "", [1]));

@@ -1,5 +1,5 @@
 import { connect, type IncomingHttpHeaders, type OutgoingHttpHeaders } from "node:http2";
-import { deferred, STATUS_NAMES } from "@x/protocol";
+import { deferred, STATUS_NAMES } from "@x/protocol/internal";
 import { onTestFinished } from "vitest";
 import { readFrames } from "../../../../grpc/test/support.js";
 

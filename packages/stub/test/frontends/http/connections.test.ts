@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
-import { deferred, type InferenceError, type InferResponse, tensor } from "@x/protocol";
+import { type InferenceError, type InferResponse, tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { describe, expect, test, vi } from "vitest";
-import type { ServerCall } from "../../../src/contracts/job.js";
+import type { ServerCall } from "@x/runtime/internal";
 import { INFER, rawPost, readToClose, respond, SIMPLE, start, STREAM } from "./support.js";
 
 const WAIT = { timeout: 30_000 };
@@ -25,7 +26,7 @@ describe("a lost caller", () => {
     );
   });
 
-  test.each([0, 1])("S3: cancels a stream after %i tokens, and frees its place", async (count) => {
+  test.each([0, 1])("cancels a stream after %i tokens, and frees its place", async (count) => {
     const waiting = deferred();
     const cancelled = deferred<InferenceError>();
     const server = await start(

@@ -1,5 +1,6 @@
 import { deflateSync, gunzipSync, gzipSync, inflateSync } from "node:zlib";
-import { type ErrorCode, InferenceError, invalidArgument, type Span, tensor } from "@x/protocol";
+import { type ErrorCode, InferenceError, type Span, tensor } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import { describe, expect, test } from "vitest";
 import { INFER, respond, SIMPLE, start, STREAM } from "./support.js";
 

@@ -2,18 +2,13 @@ import { once } from "node:events";
 import { type IncomingHttpHeaders, type IncomingMessage, request as httpRequest } from "node:http";
 import { connect, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
-import {
-  InferenceError,
-  type InferRequest,
-  type InferResponse,
-  type LimitOptions,
-  resolveLimits,
-  type Tensors,
-} from "@x/protocol";
+import { InferenceError, type InferRequest, type InferResponse, type LimitOptions, type Tensors } from "@x/protocol";
+import { resolveLimits } from "@x/protocol/internal";
 import { createModelConfig } from "@x/protocol/config";
 import { onTestFinished } from "vitest";
-import type { ServerCall } from "../../../src/contracts/job.js";
+import type { ServerCall } from "@x/runtime/internal";
 import type { FrontEnd, FrontEndOptions, ServerService } from "../../../src/contracts/service.js";
+import { ServerBudget } from "../../../src/budget/server-budget.js";
 import { startHttpFrontEnd } from "../../../src/frontends/http/index.js";
 
 /** What the core behind the front end does. By default it has one model, which echoes its inputs. */
@@ -33,6 +28,7 @@ export interface Reply {
 export interface Started extends FrontEnd {
   readonly port: number;
   readonly logged: string[];
+  readonly budget: ServerBudget;
   open(
     path: string,
     body?: string | Uint8Array,
@@ -98,12 +94,14 @@ export async function start(
   const logged: string[] = [];
   const write = (message: string) => void logged.push(message);
   const log = { debug: write, info: write, warn: write, error: write };
+  const budget = new ServerBudget(resolveLimits(options.limits));
   const frontEnd = await startHttpFrontEnd(fakeService(behaviour), {
     host: "127.0.0.1",
     port: 0,
     log,
     ...options,
     limits: resolveLimits(options.limits),
+    budget,
   });
   onTestFinished(() => frontEnd.destroy());
   const port = Number(frontEnd.address.split(":")[1]);
@@ -115,6 +113,7 @@ export async function start(
     ...frontEnd,
     port,
     logged,
+    budget,
     open,
     async send(...args) {
       const response = await open(...args);

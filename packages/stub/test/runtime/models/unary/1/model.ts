@@ -20,6 +20,19 @@ let ready: unknown = true;
 const messageOf = (thrown: unknown): string => (thrown as Error).message;
 const target = ({ parameters }: Request): string => String(parameters["target"]);
 
+const REFUSES = {
+  enumerable: true,
+  get: (): never => {
+    throw revoked();
+  },
+};
+
+function revoked(): Error {
+  const { proxy, revoke } = Proxy.revocable(new Error("revoked"), {});
+  revoke();
+  return proxy;
+}
+
 const acts: Record<string, (request: Request, context: ExecutionContext) => unknown> = {
   echo: ({ inputs }) => ({ Y: inputs.X }),
   pid: () => ({ Y: process.pid }),
@@ -68,6 +81,47 @@ const acts: Record<string, (request: Request, context: ExecutionContext) => unkn
     throw new InferenceError("OUT_OF_RANGE", "X is too large");
   },
   throwObject: () => Promise.reject(Object.assign(new Error("no such key"), { code: "NOT_FOUND" })),
+  throwRevoked() {
+    throw revoked();
+  },
+  returnRevoked: revoked,
+  throwGetters() {
+    throw Object.defineProperties(new RangeError("x"), {
+      stack: REFUSES,
+      code: REFUSES,
+      name: REFUSES,
+      message: REFUSES,
+    });
+  },
+  throwTraps() {
+    throw new Proxy({}, new Proxy({}, { get: () => REFUSES.get }));
+  },
+  returnGetter: () => Object.defineProperty({}, "Y", REFUSES),
+  freezeData: ({ inputs }) => Object.freeze(inputs.X.data),
+  freeze(request, context) {
+    for (const part of [
+      request,
+      request.inputs,
+      request.inputs.X,
+      request.inputs.X.shape,
+      request.inputs.X.data.buffer,
+      context,
+    ])
+      Object.freeze(part);
+    (request.outputNames as string[]).length = 0;
+    return { Y: request.inputs.X };
+  },
+  async strayHostile() {
+    void Promise.reject(revoked());
+    void Promise.reject(Object.defineProperty(new InferenceError("ABORTED", "x"), "code", REFUSES));
+    await nextTurn();
+    return { Y: [1] };
+  },
+  trace: ({ traceContext }, { respond }) => respond({ Y: [] }, { parameters: { ...traceContext } }),
+  async traceOfCallee({ inputs }, { client, respond }) {
+    const { parameters } = await client.infer("borrower", inputs, { parameters: { act: "trace" } });
+    return respond({ Y: [] }, { parameters });
+  },
   nothing: () => undefined,
   bareTensor: ({ inputs }) => inputs.X,
   wrongType: () => ({ Y: new Float32Array(1) }),

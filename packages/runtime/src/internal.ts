@@ -1,0 +1,21 @@
+// What a host needs. It serves xinfer's own packages, and may change in any release.
+export { jobsFor } from "./batch/joined-job.js";
+export { BatchLayout } from "./batch/layout.js";
+export { completeFromDeclarations } from "./config/complete-declared.js";
+export { completeFromGraph } from "./config/complete-graph.js";
+export type { Declared } from "./config/graph-facts.js";
+export { planInstances } from "./config/instances.js";
+export { readOnnxSettings } from "./config/onnx-settings.js";
+export type { ConfigProblem, FieldPath } from "./config/problem.js";
+export { Signature, type TensorRule } from "./config/signature.js";
+export type { MetricFamily, MetricUpdate, ModelHost, OpenedModel } from "./contracts/host.js";
+export { MODEL_FILE_NAMES, type ModelSource } from "./contracts/source.js";
+export type { ModelInstance } from "./contracts/instance.js";
+export { type Job, type JobTimes, type JobResponse, newJobTimes, type ServerCall } from "./contracts/job.js";
+export type { Logger } from "./contracts/logger.js";
+export { openModel } from "./host/open-model.js";
+export { restartDelayMs } from "./host/process-instance.js";
+export { modelEnvironment } from "./host/spawn.js";
+export { checkOutputs, checkStates, type Expectation } from "./model/check-outputs.js";
+export { readDefinition } from "./model/declarations.js";
+export { type DirectCall, DirectTransport } from "./model/direct-transport.js";
