@@ -1,0 +1,1 @@
+export { installBackend, type InstalledBackend, type InstallOptions } from "./install.js";
