@@ -2,12 +2,13 @@ import { constants, existsSync, statSync } from "node:fs";
 import { access, mkdir, readFile, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { invalidArgument, messageOf, quote } from "@x/protocol";
+import { invalidArgument, messageOf, quote } from "@x/protocol/internal";
+import { decodeText } from "@x/protocol/internal/text";
 
 const SYSTEM_REASONS: Readonly<Record<string, string>> = {
   ENOENT: "there is no such file",
   EISDIR: "it is a folder",
-  EEXIST: "a file is in the way of its folder",
+  EEXIST: "a part of its path is a file, not a folder",
   EACCES: "permission is denied",
 };
 
@@ -23,26 +24,6 @@ export async function readBytes(path: string): Promise<Uint8Array> {
     return await (path === "-" ? buffer(process.stdin) : readFile(path));
   } catch (cause) {
     throw invalidArgument(`cannot read ${fileSubject(path)}: ${reasonOf(cause)}`, { cause });
-  }
-}
-
-/** Text that is the same with or without a byte order mark, in UTF-8 or UTF-16, and with any line ending. */
-export function decodeText(bytes: Uint8Array, subject: string): string {
-  const text = tryDecodeText(bytes);
-  if (text === undefined) throw invalidArgument(`${subject} is not UTF-8 text; save it as UTF-8`);
-  return text;
-}
-
-/** {@link decodeText}, giving nothing for bytes that are not text. */
-export function tryDecodeText(bytes: Uint8Array): string | undefined {
-  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
-  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
-  try {
-    const text = new TextDecoder(encoding, { fatal: true }).decode(bytes);
-    // UTF-16 without its mark is valid UTF-8, full of zero bytes.
-    return text.includes("\0") ? undefined : text.replace(/\r\n?/g, "\n");
-  } catch {
-    return undefined;
   }
 }
 

@@ -1,4 +1,4 @@
-import { oneLine } from "@x/protocol";
+import { oneLine } from "@x/protocol/internal";
 import { stringifyJson } from "@x/protocol/http";
 
 /** Writes to stdout and waits for its reader. Gives `false` once the reader has left, as `head` does. */

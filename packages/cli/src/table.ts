@@ -1,4 +1,4 @@
-import { oneLine } from "@x/protocol";
+import { oneLine } from "@x/protocol/internal";
 
 /** Rows as aligned columns, with a line break after each. Control characters in a cell are spelled out. */
 export function formatTable(rows: readonly (readonly string[])[]): string {

@@ -17,6 +17,12 @@ export function wholeNumber(least = 0, most = Number.MAX_SAFE_INTEGER): (text: s
   };
 }
 
+/** Reads a number such as `0.7` or `-1`. */
+export function decimalNumber(text: string): number {
+  if (/^-?(\d+\.?\d*|\.\d+)$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Use a number with a decimal point, such as 0.7.");
+}
+
 /** A reader of one of a few words, in any case. */
 export function oneOf<const Word extends string>(...words: Word[]): (text: string) => Word {
   return (text) => {

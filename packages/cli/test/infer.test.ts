@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { deferred, tensor } from "@x/protocol";
+import { tensor } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
 import { defineModel, serve } from "@x/stub";
 import { afterAll, describe, expect, it } from "vitest";
 import { accumulate, start, writeTree } from "../../stub/test/server/support.js";

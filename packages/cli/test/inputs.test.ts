@@ -23,8 +23,8 @@ const server = await serve({
 afterAll(() => server.close());
 const stderr = vi.spyOn(process.stderr, "write").mockReturnValue(true);
 
-const requests = async (model: string, sources: InputSources) =>
-  readRequests(await server.client.model(model), sources);
+const requests = async (model: string, { inputData, ...sources }) =>
+  readRequests(await server.client.model(model), { ...sources, inputData: inputData && [inputData].flat() });
 const valueOf = async (model: string, sources: InputSources) =>
   (await requests(model, sources))[0]!.inputs["X"]!.toArray();
 const typed = (model: string, value: string) => valueOf(model, { input: [value] });
@@ -102,6 +102,47 @@ it("reads the protocol's body and perf_analyzer's data", async () => {
   expect(values).toEqual([[1], [[2], [3]], [1.5]]);
 });
 
+it.each([
+  ["a header", "x,y\n1.5,-2\n3,4\n"],
+  ["a quoted header and semicolons", '"Länge (m)";"y, z"\n1.5;-2\n3;4\n'],
+  ["a title and an empty row above the header", "Export; 2 rows,\n,\nx,y\n1.5,-2\n3,4\n"],
+  ["pandas' index and column numbers", ",0,1\n0,1.5,-2\n1,3,4\n"],
+  ["R's row names", '"","x","y"\n"first",1.5,-2\n"second",3,4\n'],
+  ["a header over blanks and a typeset minus", "x y\n1.5 \u22122\n3 4\n"],
+])("reads a table with %s as it reads a bare one", async (_, text) => {
+  expect(await typed("floats", `@${file("a.csv", text)}`)).toEqual([
+    [1.5, -2],
+    [3, 4],
+  ]);
+  expect(stderr).toHaveBeenLastCalledWith(expect.stringContaining("is read as a header"));
+});
+
+it("takes 0,1 for data where it cannot be a header", async () => {
+  for (const above of ["# data\n", "x,y\n"])
+    expect(await typed("floats", `@${file("a.csv", `${above}0,1\n2,3\n`)}`)).toEqual([
+      [0, 1],
+      [2, 3],
+    ]);
+  expect(await typed("floats", `@${file("a.csv", "0,1,2\n")}`)).toEqual([0, 1, 2]);
+  expect(await typed("floats", `@${file("a.csv", "nan,1\ninf,2\n")}`)).toEqual([
+    [Number.NaN, 1],
+    [Infinity, 2],
+  ]);
+  expect(await typed("longs", `@${file("a.csv", "0\n7\n")}`)).toEqual([0n, 7n]);
+  expect(stderr).toHaveBeenLastCalledWith(expect.stringContaining("is read as the value 0"));
+});
+
+it("reads JSON Lines as requests, or as the rows of one input", async () => {
+  const lines = await requests("floats", {
+    inputData: file("a.txt", '{"X": [1]}\r\n\r\n{"X": {"shape": [1.0, 2.0], "data": [2, 3]}}'),
+  });
+  expect(lines.map(({ inputs }) => inputs["X"]!.toArray())).toEqual([[1], [[2, 3]]]);
+  expect(await typed("floats", `@${file("a.JSONL", "[1, 2]\n[3, 4]\n")}`)).toEqual([
+    [1, 2],
+    [3, 4],
+  ]);
+});
+
 it("keeps odd input names as names", async () => {
   const [request] = await requests("odd", { inputData: '{"data":[1],"__proto__":[2]}', input: ["a=b=3"] });
   const values = Object.entries(request!.inputs).map(([name, value]) => [name, value.toArray()]);
@@ -117,6 +158,24 @@ it.each<[string, string, () => InputSources]>([
   ["'5 2' where a number belongs", "floats", () => ({ input: ["1,5 2,5"] })],
   ["'#DIV/0!' where a number belongs", "floats", () => ({ input: ["1,2\n#DIV/0!,3"] })],
   ["is empty, so the column lacks a value", "floats", () => ({ input: ["1\n\n3"] })],
+  [
+    "may be data or the header that pandas writes",
+    "floats",
+    () => ({ input: [`@${file("a.csv", "0,1,2\n5,6,7\n")}`] }),
+  ],
+  [
+    "may be data or the header that pandas writes",
+    "floats",
+    () => ({ input: [`@${file("a.csv", "Title\n0\t1\n5\t6\n")}`] }),
+  ],
+  ["may be data or the header that pandas writes", "floats", () => ({ input: [`@${file("a.csv", "0\n0.5\n")}`] })],
+  ["'NA' where a number belongs", "floats", () => ({ input: [`@${file("a.csv", "NA\n1\n")}`] })],
+  ["'x' where a number belongs", "floats", () => ({ input: [`@${file("a.csv", "x,1\n2,3\n")}`] })],
+  ["line 2 of", "floats", () => ({ inputData: file("a.jsonl", '{"X": [1]}\n{"X": [1}\n') })],
+  ["1.5", "floats", () => ({ inputData: '{"X": {"shape": [1.5], "data": [1]}}' })],
+  ["one entry for each entry", "floats", () => ({ inputData: '{"data": [{"X": [1]}], "validation_data": []}' })],
+  ["with no extension", "floats", () => ({ inputData: writeTree({ "X.bin": "abcd" }) })],
+  ["names a last column that has no values", "floats", () => ({ input: [`@${file("a.csv", "x,y\n1,\n2,\n")}`] })],
   ["has no lines", "texts", () => ({ lines: [file("a.txt", "")] })],
   ["'1,5' where a number belongs", "floats", () => ({ input: ["1,5;2,5"] })],
   ["an empty cell", "floats", () => ({ input: ["1\t\t2"] })],

@@ -2,8 +2,9 @@
 import { InferenceError } from "@x/protocol";
 import { expect, it, vi } from "vitest";
 import { loadRange } from "../src/options/loads.js";
-import { holdConcurrency, holdRate, type Pace, schedule } from "../src/perf/load.js";
-import { Recorder, TimeDistribution } from "../src/perf/recorder.js";
+import { holdConcurrency, holdRate, type LoadTiming, schedule } from "../src/perf/load.js";
+import { LevelRecorder } from "../src/perf/recorder.js";
+import { TimeDistribution } from "../src/perf/time-distribution.js";
 
 const clock = vi.hoisted(() => {
   const state = { nowMs: 0, timers: [] as { atMs: number; fire: () => void }[] };
@@ -14,11 +15,22 @@ const clock = vi.hoisted(() => {
 vi.mock("node:timers/promises", () => ({ setTimeout: clock.sleep, setImmediate: () => clock.sleep(0.25) }));
 vi.spyOn(performance, "now").mockImplementation(() => clock.nowMs);
 
-async function simulate(hold: typeof holdRate, load: number, serve: () => Promise<void>, changes: Partial<Pace> = {}) {
-  const recorder = new Recorder();
+async function simulate(
+  hold: typeof holdRate,
+  load: number,
+  serve: () => Promise<void>,
+  changes: Partial<LoadTiming> = {},
+) {
+  const recorder = new LevelRecorder();
   const answer = { rows: 1, responses: 0, firstResponseAt: undefined };
   const workload = { send: () => serve().then(() => answer), finish: (inFlight: Promise<unknown>) => inFlight };
-  const pace: Pace = { warmupMs: 0, durationMs: 1000, requestDistribution: "constant", maxInFlight: 1000, ...changes };
+  const pace: LoadTiming = {
+    warmupMs: 0,
+    durationMs: 1000,
+    requestDistribution: "constant",
+    maxInFlight: 1000,
+    ...changes,
+  };
   const result: { throughput?: number } = {};
   const step = { workload, recorder, pace, signal: new AbortController().signal, beginMeasuring: async () => {} };
   void hold(step, load).then((throughput) => (result.throughput = throughput));

@@ -1,4 +1,5 @@
-import { DATATYPES, elementCount, isInferenceError, tensor } from "@x/protocol";
+import { DATATYPES, isInferenceError, tensor } from "@x/protocol";
+import { elementCount } from "@x/protocol/internal";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { readNpy } from "../src/npy/read.js";

@@ -6,7 +6,7 @@ import { afterAll, beforeEach, expect, it, vi } from "vitest";
 import { startScript } from "../../shm/test/support/processes.js";
 import { useStandInDriver } from "../../shm/test/support/stand-in.js";
 import { accumulate, inputs, outputs, start, writeTree } from "../../stub/test/server/support.js";
-import { Recorder } from "../src/perf/recorder.js";
+import { LevelRecorder } from "../src/perf/recorder.js";
 import { formatCsv } from "../src/perf/report/csv.js";
 import { formatHtml } from "../src/perf/report/html.js";
 import { showProgress } from "../src/perf/report/progress.js";
@@ -193,7 +193,7 @@ it("keeps names and messages as text in the table, the CSV and the page", async 
 it("redraws one line of progress on a terminal", () => {
   vi.useFakeTimers();
   const write = vi.fn();
-  const recorder = new Recorder();
+  const recorder = new LevelRecorder();
   const end = showProgress({ write, isTTY: true, columns: 80 }, "concurrency", [1, 4])(1, recorder);
   recorder.failure(new Error("no"));
   vi.advanceTimersByTime(200);

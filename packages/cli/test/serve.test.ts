@@ -30,7 +30,7 @@ function launch(...args: string[]) {
   return server;
 }
 
-it("H5: on SIGTERM it is not ready at once, finishes the calls in flight and exits 0", async () => {
+it("on SIGTERM it is not ready at once, finishes the calls in flight and exits 0", async () => {
   const repository = writeTree({ "m/1/model.mjs": WAITING });
   const { child, output, exit, addresses } = launch(`--model-repository=${repository}`);
   const { http, grpc } = await addresses();
@@ -136,6 +136,27 @@ it("exits 1, with no stack trace, for a port in use or a model that does not loa
   expect(busy.output.stderr + broken.output.stderr).not.toMatch(/^\s+at /m);
 });
 
+it("prints nothing but JSON with --log-format=json, whether or not it starts", async () => {
+  const flags = ["--log-format=json", "--http-thread-count=4"];
+  const good = launch(writeTree({ "m/1/model.mjs": constant(1) }), ...flags);
+  const broken = launch(writeTree({ "m/config.pbtxt": "max_batchsize: 8" }), ...flags);
+  await eventually(() => expect(good.output.stderr).toContain("Started Metrics Service"));
+  good.child.kill("SIGTERM");
+  expect([await good.exit, await broken.exit]).toEqual([0, 1]);
+  const levels = [good, broken].map(({ output: { stdout, stderr } }) => [
+    ...new Set(
+      (stdout + stderr)
+        .trimEnd()
+        .split("\n")
+        .map((line) => (JSON.parse(line) as { level: string }).level),
+    ),
+  ]);
+  expect(levels).toEqual([
+    ["warn", "info"],
+    ["warn", "error"],
+  ]);
+});
+
 it.each([
   [[], "--model-repository must be specified"],
   [["models", "--http-prot=1"], "Did you mean --http-port?"],
@@ -145,7 +166,8 @@ it.each([
   [["models", "--cache-config=redis,host=a"], "The only cache is local"],
   [["models", "--trace-config=levle=OFF"], "Its settings are level"],
   [["models", "--grpc-use-ssl=1"], "TLS needs --grpc-server-cert"],
-  [["models", "--http-restricted-api=health:a=b"], "unknown option"],
+  [["models", "--http-restricted-api=health"], "--http-restricted-api must be <apis>:<key>=<value>"],
+  [["models", "--grpc-restricted-protocol=helth:a=b"], "unknown restricted protocol 'helth'; did you mean"],
 ])("refuses the command line %j", async (args, phrase) => {
   const write = vi.spyOn(process.stderr, "write").mockReturnValue(true);
   onTestFinished(() => write.mockRestore());

@@ -3,10 +3,10 @@ import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, it } from "vitest";
-import { start, writeTree } from "../../stub/test/server/support.js";
+import { start, TENSORS, writeTree } from "../../stub/test/server/support.js";
 import { findDrift } from "../src/typegen/drift.js";
 import { readTypes } from "../src/typegen/read.js";
-import type { Signature } from "../src/typegen/signatures.js";
+import type { TypeSignature } from "../src/typegen/signatures.js";
 import { writeTypes } from "../src/typegen/write.js";
 import { AWKWARD, expectRefusal, identity, stdoutOf, xinfer } from "./support.js";
 
@@ -19,7 +19,7 @@ const embedder = {
 };
 const X = { datatype: "FP32", shape: [1] } as const;
 const oddTensors = Object.fromEntries([AWKWARD, "__proto__", "new", "0"].map((name) => [name, X]));
-const oddSignatures: Signature[] = [AWKWARD, "__proto__", "a-b", "a_b", "3d", "日本", "model", "Models"].map(
+const oddSignatures: TypeSignature[] = [AWKWARD, "__proto__", "a-b", "a_b", "3d", "日本", "model", "Models"].map(
   (name) => ({
     name,
     inputs: oddTensors,
@@ -100,6 +100,16 @@ it("writes the same types from a repository as from its server", async () => {
   await expectRefusal(["typegen", "embeder", "-r", repository], "did you mean 'embedder'?");
 });
 
+it.each(["python", "node"])(
+  "goes by the first entry of an output that a config of the %s backend lists twice",
+  async (backend) => {
+    const config = `backend: "${backend}"\n${TENSORS}output { name: "Y" data_type: TYPE_FP32 dims: 2 }`;
+    const repository = writeTree({ "m/config.pbtxt": config, "m/1/model.mjs": "export default { execute() {} };" });
+    const types = await stdoutOf(["typegen", "--repository", repository]);
+    expect(types.match(/Y: .*/g)).toEqual(['Y: { datatype: "INT32"; shape: [-1] };']);
+  },
+);
+
 it("--check fails when the deployed model has drifted, says how, and writes nothing", async () => {
   const cwd = writeTree({});
   const before = await start({ models: { m: identity("FP32", [4]) } });
@@ -119,14 +129,14 @@ it("--check fails when the deployed model has drifted, says how, and writes noth
 });
 
 it("finds every kind of drift, and none in a formatter's changes", () => {
-  const was: Signature[] = [
+  const was: TypeSignature[] = [
     { name: "m", inputs: { A: X, B: X, C: X }, outputs: { Y: X } },
     { name: "old", inputs: { "a.b": X }, outputs: {} },
   ];
   const reformatted = writeTypes(was).replaceAll('"', "'").replaceAll(";", "").replaceAll("{ ", "{\n\t");
   expect(findDrift(readTypes(reformatted, "the file"), was.toReversed())).toEqual([]);
   const inputs = { A: { ...X, optional: true }, B: { ...X, shape: [2] }, D: X } as const;
-  const now: Signature[] = [
+  const now: TypeSignature[] = [
     { name: "m", decoupled: true, inputs, outputs: {} },
     { name: "new", inputs, outputs: {} },
   ];
@@ -145,5 +155,28 @@ it("finds every kind of drift, and none in a formatter's changes", () => {
 it("neither overwrites nor accepts a file that it did not write", async () => {
   const cwd = writeTree({ "app.ts": "export const precious = 1;\n" });
   await expectRefusal(["typegen", "-r", ".", "-o", "app.ts"], "was not written by xinfer typegen", { cwd });
-  await expectRefusal(["typegen", "-r", ".", "--check", "app.ts"], "is not as xinfer typegen wrote it", { cwd });
+  await expectRefusal(["typegen", "-r", ".", "--check", "app.ts"], "is not in the form that xinfer typegen writes", {
+    cwd,
+  });
+});
+
+it("types a model from its config when the weights are elsewhere, and goes on past one that it cannot type", async () => {
+  const tensors = 'input { name: "X" data_type: TYPE_FP32 dims: 2 } output { name: "Y" data_type: TYPE_FP32 dims: 2 }';
+  const cwd = writeTree({
+    "models/bare/config.pbtxt": `platform: "onnxruntime_onnx" max_batch_size: 8 ${tensors}`,
+    "models/pointer/config.pbtxt": tensors,
+    "models/pointer/1/model.onnx": "version https://git-lfs.github.com/spec/v1\n",
+    "models/broken/1/model.mjs": "export default {",
+    "models.ts": writeTypes([{ name: "broken", inputs: { OLD: X }, outputs: {} }]),
+  });
+  const all = await xinfer(["typegen", "-r", "models", "-o", "models.ts"], { cwd });
+  expect(all).toMatchObject({ code: 0, stderr: expect.stringContaining("warning: model 'broken' cannot load") });
+  const written = readTypes(readFileSync(join(cwd, "models.ts"), "utf8"), "the file");
+  expect(written.map(({ name, inputs }) => [name, inputs])).toEqual([
+    ["bare", { X: { datatype: "FP32", shape: [-1, 2] } }],
+    ["broken", { OLD: X }],
+    ["pointer", { X: { datatype: "FP32", shape: [2] } }],
+  ]);
+  const named = await xinfer(["typegen", "bare", "broken", "-r", "models"], { cwd });
+  expect(named).toMatchObject({ code: 1, stdout: expect.stringContaining('name: "bare"') });
 });

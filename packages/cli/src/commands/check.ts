@@ -1,5 +1,5 @@
 import { relative } from "node:path";
-import { oneLine } from "@x/protocol";
+import { oneLine } from "@x/protocol/internal";
 import type { RepositoryProblem } from "@x/stub";
 import type { Command } from "commander";
 import { addExamples, repeated } from "../options/shared.js";
@@ -19,7 +19,7 @@ export function define(command: Command): void {
       "Finds a repository's mistakes, with file and line, without a server. It imports each model's file, so check only code that you would run.",
     )
     .argument("[repository...]", "the model repositories to check together")
-    .option("--model-repository <path>", "the same, as tritonserver spells it", repeated(String))
+    .option("--model-repository <path>", "a repository, given with tritonserver's flag", repeated(String))
     .option("--model-config-name <name>", "prefer configs/<name>.pbtxt")
     .option("--strict", "fail on warnings too")
     .option("--json", "print JSON");

@@ -1,11 +1,16 @@
 import type { InferOptions, ModelHandle } from "@x/client";
-import { type Compression, formatShape, type InferResponse, invalidArgument, oneLine, quote } from "@x/protocol";
+import type { Compression, InferResponse, SequenceStep } from "@x/protocol";
+import { formatShape, invalidArgument, oneLine, quote } from "@x/protocol/internal";
 import { stringifyJson } from "@x/protocol/http";
 import { type Command, Option } from "commander";
 import { formatResponse, formatResponseLine, responseToJson } from "../infer/format.js";
 import { chooseOutputs, rawBytes, saveOutputs } from "../infer/outputs.js";
-import { isDecoupled, send } from "../infer/send.js";
-import { type GivenRequest, type InputSources, readRequests } from "../inputs/requests.js";
+import { isDecoupled, type Route, send } from "../infer/send.js";
+import { readComposingModels, sequenceIds } from "../infer/composing-models.js";
+import type { GivenRequest } from "../inputs/document.js";
+import { checkOutputs } from "../inputs/expected.js";
+import { groupByList } from "../inputs/perf-analyzer.js";
+import { type InputSources, readRequests } from "../inputs/requests.js";
 import { addConnectionOptions, connect, type ConnectionFlags, protocolOf } from "../options/connection.js";
 import { addInputOptions } from "../options/inputs.js";
 import { addAlias, addExamples, repeated } from "../options/shared.js";
@@ -36,16 +41,16 @@ export function define(command: Command): void {
     .usage("[options] <model> [name=value...]")
     .argument("[model]", "the model to run")
     .argument("[name=value...]", "the same as --input; the name of a model's only input may be left out")
-    .option("-m, --model <name>", "the model, as perf_analyzer names it")
+    .option("-m, --model <name>", "the model, given with perf_analyzer's flag")
     .option("-x, --model-version <version>", "the version to run (the server's choice)")
     .option("--streaming", "print responses as they come; implied for a decoupled model")
     .option("--id <id>", "the request's id")
     .option("--priority <n>", "1 is the highest", wholeNumber(1))
     .option("--sequence-id <id>", "the sequence that this request is a step of")
-    .option("--sequence-start", "it is the first step")
-    .option("--sequence-end", "it is the last step")
+    .option("--sequence-start", "this request starts the sequence")
+    .option("--sequence-end", "this request ends the sequence")
     .option("--compression <name>", "gzip or deflate", oneOf("gzip", "deflate"));
-  addInputOptions(command, "all inputs, as a JSON object by name or as the protocol's request body");
+  addInputOptions(command, "all inputs: JSON or JSON Lines, or perf_analyzer's file or folder; may be repeated");
   command
     .optionsGroup("Outputs:")
     .option("-o, --output <name[=file]>", "ask for this output, and save it as .npy or raw bytes", repeated(String))
@@ -80,18 +85,43 @@ async function infer(name: string, flags: Flags): Promise<void> {
   const streams = flags.streaming === true || isDecoupled(model);
   const route = { client, model, protocol: protocolOf(flags), streams };
   const isMany = streams || requests.length > 1;
+  const sequences = flags.sequenceId === undefined ? await placeInSequences(route, requests) : undefined;
+  const canCheck =
+    !isDecoupled(model) && !(streams && route.protocol === "http") && !flags.classes && choices.size === 0;
+  if (!canCheck && requests.some(({ expected }) => expected))
+    note("note: validation_data is not checked with --output, --classes, a decoupled model or a stream over HTTP");
   let count = 0;
   for (const request of requests) {
     const wanted = choices.size > 0 ? [...choices.keys()] : request.outputs;
     if (flags.raw) checkOneOutput(wanted ?? model.outputs.map((output) => output.name));
-    for await (const response of send(route, request.inputs, inferOptions(model, request, wanted, flags))) {
+    const options = inferOptions(model, request, wanted, flags);
+    for await (const response of send(route, request.inputs, {
+      ...options,
+      sequence: sequences?.get(request) ?? options.sequence,
+    })) {
       const ordinal = isMany ? count++ : undefined;
       const saved = await saveOutputs(response.outputs, { choices, directory: flags.outputDir, ordinal });
       // Leaving the loop cancels the request on the server.
       if (!(await offer(present(response, saved, isMany, flags)))) return;
+      if (canCheck && request.expected) checkOutputs(response.outputs, request.expected);
     }
   }
   if (flags.raw && process.stdout.isTTY) await offer("\n");
+}
+
+/** For a stateful model, each list of `perf_analyzer`'s data is one sequence. */
+async function placeInSequences(
+  route: Route,
+  requests: readonly GivenRequest[],
+): Promise<Map<GivenRequest, SequenceStep> | undefined> {
+  const nextId = requests.every(({ list }) => list) && sequenceIds(await readComposingModels(route));
+  if (!nextId) return undefined;
+  return new Map(
+    groupByList(requests).flatMap((steps) => {
+      const id = nextId();
+      return steps.map((step, index) => [step, { id, start: index === 0, end: index === steps.length - 1 }] as const);
+    }),
+  );
 }
 
 function checkOneOutput(names: readonly string[]): void {

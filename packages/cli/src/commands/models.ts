@@ -1,5 +1,6 @@
 import type { InferenceClient } from "@x/client";
-import { formatShape, type InferenceError, type ModelConfig, oneLine, type TensorMetadata } from "@x/protocol";
+import type { InferenceError, ModelConfig, TensorMetadata } from "@x/protocol";
+import { formatShape, oneLine } from "@x/protocol/internal";
 import { formatModelConfig } from "@x/protocol/config";
 import type { Command } from "commander";
 import { addConnectionOptions, connect, type ConnectionFlags } from "../options/connection.js";

@@ -1,31 +1,37 @@
 import { constants } from "node:os";
-import { invalidArgument } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import { stringifyJson } from "@x/protocol/http";
 import { type Command, Option } from "commander";
 import { checkWritable, saveFile } from "../files.js";
 import { isDecoupled, type Route } from "../infer/send.js";
+import { readComposingModels, sequenceIds } from "../infer/composing-models.js";
 import { addConnectionOptions, connect, type ConnectionFlags, protocolOf } from "../options/connection.js";
 import { addInputOptions } from "../options/inputs.js";
 import { loadRange } from "../options/loads.js";
 import { addAlias, addExamples } from "../options/shared.js";
 import { note, print } from "../output.js";
-import type { Pace } from "../perf/load.js";
+import { addLanguageOptions, type LanguageFlags } from "../perf/llm/flags.js";
+import { openLanguageWorkload } from "../perf/llm/workload.js";
+import type { LoadTiming } from "../perf/load.js";
 import { formatCsv } from "../perf/report/csv.js";
 import { formatHtml } from "../perf/report/html.js";
 import { showProgress } from "../perf/report/progress.js";
 import { formatText } from "../perf/report/text.js";
 import type { PerfReport } from "../perf/results.js";
-import { prepareSamples, type SampleOptions } from "../perf/samples.js";
+import { prepareSamples, readGivenRequests, type SampleOptions } from "../perf/samples.js";
 import { runSweep } from "../perf/sweep.js";
-import { openWorkload, type WorkloadOptions } from "../perf/workload.js";
+import { DEFAULT_SEQUENCE_LENGTH, openWorkload, type WorkloadOptions } from "../perf/workload.js";
 import { oneOf, parseDuration, wholeNumber } from "../values.js";
 
-interface Flags extends ConnectionFlags, SampleOptions, Pace, Omit<WorkloadOptions, "signal"> {
+interface Flags extends ConnectionFlags, SampleOptions, LanguageFlags, LoadTiming, Omit<WorkloadOptions, "signal"> {
   readonly model?: string;
   readonly modelVersion?: string;
   readonly concurrencyRange?: number[];
   readonly requestRateRange?: number[];
   readonly latencyThresholdMs?: number;
+  readonly percentile?: number;
+  readonly measurementMode?: "time_windows" | "count_windows";
+  readonly measurementRequestCount: number;
   readonly streaming?: boolean;
   readonly csv?: string;
   readonly html?: string;
@@ -43,7 +49,7 @@ export function define(command: Command): void {
   command
     .description("Measures a model's throughput and latency under a sweep of loads. Fails if any request does.")
     .argument("[model]", "the model to measure")
-    .option("-m, --model <name>", "the same")
+    .option("-m, --model <name>", "the model, given with perf_analyzer's flag")
     .option("-x, --model-version <version>", "the version to measure (the server's choice)")
     .optionsGroup("Load:")
     .option(
@@ -52,25 +58,56 @@ export function define(command: Command): void {
       concurrencies,
     )
     .option("--request-rate-range <start:end:step>", "requests sent each second, in place of a concurrency", rates)
-    .option("--request-distribution <name>", "at a rate: constant or poisson", oneOf("constant", "poisson"), "constant")
+    .option(
+      "--request-distribution <name>",
+      "with --request-rate-range: constant or poisson",
+      oneOf("constant", "poisson"),
+      "constant",
+    )
     .option(
       "--max-in-flight <n>",
-      "at a rate: past this many, a request fails unsent",
+      "with --request-rate-range: the most requests in flight; further ones fail unsent",
       wholeNumber(1, MAX_IN_FLIGHT),
       1000,
     )
     .option("-p, --duration-ms <n>", "how long each step is measured", positive, 3000)
     .option("--request-count <n>", "measure this many requests at each step, in place of a time", positive)
+    .option(
+      "--measurement-mode <mode>",
+      "time_windows, or count_windows for a number of requests",
+      oneOf("time_windows", "count_windows"),
+    )
+    .option("--measurement-request-count <n>", "with count_windows, the number of requests at each step", positive, 50)
     .option("--warmup-ms <n>", "how long each step runs before it is measured", wholeNumber(0, 2 ** 31 - 1), 500)
     .option("-l, --latency-threshold-ms <n>", "end the sweep once p99 latency is above this", positive)
+    .option(
+      "--percentile <n>",
+      "report this percentile of latency too, and use it in place of p99 for -l",
+      wholeNumber(1, 99),
+    )
     .option("--streaming", "use a gRPC stream, or generate_stream on HTTP; implied for a decoupled model")
     .option("--shared-memory <kind>", "none, system or cuda", oneOf("none", "system", "cuda"), "none")
-    .option("--output-shared-memory-size <bytes>", "the room for each output of no fixed size", positive, 102_400)
-    .option("--sequence-length <n>", "for a stateful model, the steps of each sequence", positive, 20);
-  addInputOptions(command, "random, zero, or JSON with requests to go round, as perf_analyzer takes it (random)");
+    .option(
+      "--output-shared-memory-size <bytes>",
+      "the space to reserve for each output of variable size",
+      positive,
+      102_400,
+    )
+    .option(
+      "--sequence-length <n>",
+      `for a stateful model, the steps of each sequence (those of its list in --input-data, or ${DEFAULT_SEQUENCE_LENGTH})`,
+      positive,
+    );
+  addInputOptions(
+    command,
+    "random, zero, or a JSON file or a folder as perf_analyzer takes it; may be repeated (random)",
+  );
   command
     .option("-b, --batch-size <n>", "the rows of each request (1)", positive)
-    .option("--string-length <n>", "the length of random texts", wholeNumber(0, 2 ** 24), 128)
+    .option("--string-data <text>", "send this string instead of random ones")
+    .option("--string-length <n>", "the length of random texts", wholeNumber(0, 2 ** 24), 128);
+  addLanguageOptions(command);
+  command
     .optionsGroup("Reports:")
     .option("-f, --csv <file>", "write a CSV file")
     .option("--html <file>", "write one page with the latency-throughput curve")
@@ -82,7 +119,7 @@ export function define(command: Command): void {
     command,
     "xinfer perf resnet --concurrency-range 1:16:3 --html report.html",
     "xinfer perf bert --grpc --shape input_ids:128 --request-rate-range 100:500:100 --csv bert.csv",
-    'xinfer perf llm --grpc --input text_input="Tell me a story" --concurrency-range 1,4,16',
+    "xinfer perf llama --grpc --max-tokens 256 --ignore-eos --concurrency-range 1,4,16 --html llama.html",
   );
   command.action(async (named: string | undefined, flags: Flags) => {
     if (flags.concurrencyRange && flags.requestRateRange)
@@ -106,8 +143,8 @@ function addAliases(command: Command): void {
   addAlias(command, "--measurement-interval <ms>", "durationMs", positive);
   addAlias(command, "--latency-threshold <ms>", "latencyThresholdMs", positive);
   addAlias(command, "--stream", "streaming");
-  // perf_analyzer needs this for --streaming. Here every call is asynchronous.
-  command.addOption(new Option("-a, --async").hideHelp());
+  // These choose how perf_analyzer waits for a response. Here every call is asynchronous.
+  for (const flag of ["-a, --async", "--sync"]) command.addOption(new Option(flag).hideHelp());
 }
 
 async function perf(name: string, flags: Flags): Promise<void> {
@@ -143,22 +180,31 @@ async function measure(
     protocol: protocolOf(flags),
     streams: flags.streaming === true || isDecoupled(model),
   };
-  const samples = await prepareSamples(model, flags);
+  const given = await readGivenRequests(model, flags);
 
   const controller = new AbortController();
   const { signal } = controller;
+  const language = await openLanguageWorkload(route, given, flags, signal);
+  const composing = await readComposingModels(route);
+  const nextId = sequenceIds(composing);
+  const samples = language ? [] : prepareSamples(model, given, flags, nextId !== undefined);
   // The first signal keeps what has been measured; a second one ends the process at once.
   for (const each of ["SIGINT", "SIGTERM"]) process.once(each, () => controller.abort(each));
-  await using workload = await openWorkload(route, samples, { ...flags, signal });
+  await using workload = language ?? (await openWorkload(route, samples, { ...flags, signal }, nextId));
   const mode = flags.requestRateRange ? "requestRate" : "concurrency";
   const loads = flags.requestRateRange ?? flags.concurrencyRange ?? [1];
   const watch = flags.quiet ? () => () => undefined : showProgress(process.stderr, mode, loads);
   const startedAt = new Date().toISOString();
-  const { latencyThresholdMs, sharedMemory } = flags;
-  const results = await runSweep({ route, workload, mode, loads, pace: flags, latencyThresholdMs, signal, watch });
+  const { latencyThresholdMs, percentile, sharedMemory, measurementMode, measurementRequestCount } = flags;
+  const requestCount =
+    flags.requestCount ?? (measurementMode === "count_windows" ? measurementRequestCount : undefined);
+  const steps = model.config?.ensembleScheduling ? composing : [];
+  const plan = { mode, loads, pace: { ...flags, requestCount }, latencyThresholdMs, percentile } as const;
+  const results = await runSweep({ route, steps, workload, ...plan, signal, watch });
   const setup = { address: client.address, protocol: route.protocol, streaming: route.streams, sharedMemory };
+  const requests = { batchSize: samples[0]?.rows ?? 1, dialect: language?.dialect };
   return {
-    report: { model: name, version: model.version, ...setup, batchSize: samples[0]!.rows, mode, startedAt, ...results },
+    report: { model: name, version: model.version, ...setup, ...requests, mode, percentile, startedAt, ...results },
     interruption: signal.reason as NodeJS.Signals | undefined,
   };
 }

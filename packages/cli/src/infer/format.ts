@@ -1,14 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import {
-  elementCount,
-  formatShape,
-  type InferResponse,
-  mapValues,
-  oneLine,
-  plainValues,
-  type Shape,
-  type Tensor,
-} from "@x/protocol";
+import type { InferResponse, Shape, Tensor } from "@x/protocol";
+import { elementCount, formatShape, mapValues, oneLine, plainValues } from "@x/protocol/internal";
 import { stringifyJson } from "@x/protocol/http";
 
 /** As in numpy: past this many elements, only the edges of each dimension are shown. */

@@ -1,18 +1,15 @@
 import type { InferenceClient, InferOptions, ModelHandle } from "@x/client";
+import type { GenerateResponse, GenerateScalar, InferResponse, Tensors } from "@x/protocol";
 import {
   buildTensor,
   formatShape,
-  type GenerateResponse,
-  type GenerateScalar,
-  type InferResponse,
   invalidArgument,
   mapValues,
   plainValues,
   quote,
   sameShape,
   setOwn,
-  type Tensors,
-} from "@x/protocol";
+} from "@x/protocol/internal";
 import { toInferRequest } from "@x/protocol/generate";
 
 /** What the generate routes have no place for. */

@@ -1,6 +1,7 @@
 import { extname, join } from "node:path";
 import type { ModelHandle } from "@x/client";
-import { invalidArgument, quote, type Tensor, type Tensors, tensorToBytes } from "@x/protocol";
+import { type Tensor, type Tensors, tensorToBytes } from "@x/protocol";
+import { invalidArgument, quote } from "@x/protocol/internal";
 import { saveFile } from "../files.js";
 import { writeNpy } from "../npy/write.js";
 

@@ -1,5 +1,6 @@
 import type { InferenceClient, InferOptions, ModelHandle } from "@x/client";
-import { type InferResponse, invalidArgument, type Tensors } from "@x/protocol";
+import type { InferResponse, Tensors } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 import { prepareGenerateStream, toInferResponse } from "./generate-stream.js";
 
 /** A model, and the way to it. */

@@ -1,11 +1,15 @@
-import { closestMatch, getOwn, invalidArgument, isRecord, type Parameters, quote, setOwn } from "@x/protocol";
+import { statSync } from "node:fs";
+import type { ModelHandle } from "@x/client";
+import type { Parameters, Tensors } from "@x/protocol";
+import { closestMatch, getOwn, invalidArgument, isRecord, mapValues, quote, setOwn } from "@x/protocol/internal";
 import { fileSubject, readText } from "../files.js";
-import { readJson } from "./json.js";
+import { fromJson, readJsonValues } from "./json.js";
+import { isPerfAnalyzerData, readFolder, readSteps, type DataStep } from "./perf-analyzer.js";
+import { targetOf } from "./targets.js";
 
-/** One request as a JSON document gives it. */
-export interface RequestDocument {
-  /** The JSON of each input, by name. */
-  readonly inputs: Readonly<Record<string, unknown>>;
+/** A request with tensors of the model's datatypes, in the shapes that they were given. */
+export interface GivenRequest extends Partial<DataStep> {
+  readonly inputs: Tensors;
   readonly parameters?: Parameters | undefined;
   readonly id?: string | undefined;
   readonly outputs?: string[] | undefined;
@@ -14,34 +18,48 @@ export interface RequestDocument {
 const BODY_KEYS = ["inputs", "outputs", "parameters", "id"];
 
 /**
- * Reads JSON text, or the file that `source` names. It holds values by input name, a list of those, `perf_analyzer`'s
- * `{ data: [...] }`, or the protocol's request body.
+ * Reads JSON or JSON Lines, as text or from the file that `source` names. Each value holds inputs by name, the protocol's
+ * request body, a list of either, or `perf_analyzer`'s `{ data: [...] }`. A folder is read as `perf_analyzer` reads it.
  */
-export async function readDocuments(source: string, inputNames: readonly string[]): Promise<RequestDocument[]> {
+export async function readDocument(source: string, model: ModelHandle): Promise<GivenRequest[]> {
   const isInline = /^\s*[[{]/.test(source);
   const path = source.replace(/^@/, "");
+  if (!isInline && statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [await readFolder(path, model)];
   const subject = isInline ? "the input data" : fileSubject(path);
-  const json = readJson(isInline ? source : await readText(path), subject, true);
-  const data = isRecord(json) ? getOwn(json, "data") : undefined;
-  // A model may well have an input called "data", whose elements are then no records of inputs.
-  const isWrapped = Array.isArray(data) && (!inputNames.includes("data") || hasKey(data[0], "data"));
-  const entries: unknown[] = isWrapped ? data.flat() : Array.isArray(json) ? json : [json];
-  if (entries.length === 0) throw invalidArgument(`${subject} holds no request`);
-  return entries.map((entry) => {
-    if (!isRecord(entry)) throw invalidArgument(`${subject} must hold an object of inputs, such as {"INPUT0": [1, 2]}`);
-    const listed = getOwn(entry, "inputs");
-    return Array.isArray(listed) && hasKey(listed[0], "name") ? readBody(entry, subject) : { inputs: entry };
-  });
+  const requests = readJsonValues(isInline ? source : await readText(path), subject, true).flatMap(
+    (json): GivenRequest[] => {
+      const data = isPerfAnalyzerData(json, model) ? (json["data"] as unknown[]).flat() : undefined;
+      if (data && !data.some(isBody)) return readSteps(json as Record<string, unknown>, model, subject);
+      return (data ?? [json].flat()).map((entry) => readEntry(entry, model, subject));
+    },
+  );
+  if (requests.length === 0) throw invalidArgument(`${subject} holds no request`);
+  return requests;
 }
 
-function readBody(body: Record<string, unknown>, subject: string): RequestDocument {
+function readEntry(entry: unknown, model: ModelHandle, subject: string): GivenRequest {
+  if (!isRecord(entry)) throw invalidArgument(`${subject} must hold an object of inputs, such as {"INPUT0": [1, 2]}`);
+  const request = isBody(entry) ? readBody(entry, subject) : { inputs: entry };
+  const inputs = mapValues(request.inputs, (value, name) => {
+    const target = targetOf(model, name);
+    return fromJson(value, target.datatype, target.subject);
+  });
+  return { ...request, inputs };
+}
+
+function isBody(entry: unknown): boolean {
+  const listed = isRecord(entry) ? getOwn(entry, "inputs") : undefined;
+  return Array.isArray(listed) && isRecord(listed[0]) && Object.hasOwn(listed[0], "name");
+}
+
+function readBody(body: Record<string, unknown>, subject: string) {
   for (const key of Object.keys(body)) {
     if (BODY_KEYS.includes(key)) continue;
     const meant = closestMatch(key, BODY_KEYS);
     throw invalidArgument(`${subject} has the unknown key ${quote(key)}${meant ? `; did you mean ${meant}?` : ""}`);
   }
   const outputs = body["outputs"] === undefined ? undefined : Object.keys(byName(body["outputs"], "output", subject));
-  const { parameters, id } = body as Pick<RequestDocument, "parameters" | "id">;
+  const { parameters, id } = body as Pick<GivenRequest, "parameters" | "id">;
   if (parameters !== undefined && !isRecord(parameters))
     throw invalidArgument(`"parameters" in ${subject} must be an object`);
   return { inputs: byName(body["inputs"], "input", subject), parameters, id, outputs };
@@ -63,8 +81,4 @@ function byName(list: unknown, kind: string, subject: string): Record<string, un
     setOwn(named, name, entry);
   }
   return named;
-}
-
-function hasKey(value: unknown, key: string): boolean {
-  return isRecord(value) && Object.hasOwn(value, key);
 }

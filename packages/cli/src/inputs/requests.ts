@@ -1,20 +1,9 @@
 import type { ModelHandle, TensorDescription } from "@x/client";
-import {
-  buildTensor,
-  closestMatch,
-  getOwn,
-  invalidArgument,
-  mapValues,
-  type Parameters,
-  quote,
-  setOwn,
-  type Shape,
-  type Tensor,
-  type Tensors,
-} from "@x/protocol";
-import { readDocuments, type RequestDocument } from "./document.js";
-import { fromJson } from "./json.js";
-import { readBinary, readLines, readLiteral, readValue, type Target, type ValueReader } from "./value.js";
+import type { Parameters, Shape, Tensor, Tensors } from "@x/protocol";
+import { buildTensor, invalidArgument, mapValues, quote, setOwn } from "@x/protocol/internal";
+import { type GivenRequest, readDocument } from "./document.js";
+import { listTensors, targetOf } from "./targets.js";
+import { readBinary, readLines, readLiteral, readValue, type ValueReader } from "./value.js";
 
 /** Where the command line says that inputs come from. Each list holds `NAME=value`. */
 export interface InputSources {
@@ -22,29 +11,23 @@ export interface InputSources {
   readonly text?: readonly string[] | undefined;
   readonly lines?: readonly string[] | undefined;
   readonly file?: readonly string[] | undefined;
-  readonly inputData?: string | undefined;
+  readonly inputData?: readonly string[] | undefined;
   readonly shape?: readonly (readonly [name: string, shape: Shape])[] | undefined;
   readonly parameter?: readonly Parameters[] | undefined;
 }
 
-/** A request with tensors of the model's datatypes, in the shapes that they were given. */
-export interface GivenRequest extends Omit<RequestDocument, "inputs"> {
-  readonly inputs: Tensors;
-}
-
 /** One request for each that the input data holds, or just one. What a flag gives goes into all of them. */
 export async function readRequests(model: ModelHandle, sources: InputSources): Promise<GivenRequest[]> {
-  const names = model.inputs.map(({ name }) => name);
   const shapes = new Map(sources.shape);
   for (const name of shapes.keys()) targetOf(model, name);
   const flagged = await readFlagged(model, sources);
-  const documents = sources.inputData === undefined ? [{ inputs: {} }] : await readDocuments(sources.inputData, names);
-  return documents.map((document: RequestDocument) => {
-    const listed = mapValues(document.inputs, (value, name) => {
-      const { datatype, subject } = targetOf(model, name);
-      return getOwn(flagged, name) ?? fromJson(value, datatype, subject);
-    });
-    const inputs = mapValues({ ...listed, ...flagged }, (tensor, name) => reshape(tensor, shapes.get(name), name));
+  const documents: GivenRequest[][] = sources.inputData?.length ? [] : [[{ inputs: {} }]];
+  for (const source of sources.inputData ?? []) documents.push(await readDocument(source, model));
+  return documents.flat().map((document) => {
+    const keepsShape = (name: string) => document.shaped?.includes(name) && !Object.hasOwn(flagged, name);
+    const inputs = mapValues({ ...document.inputs, ...flagged }, (tensor, name) =>
+      keepsShape(name) ? tensor : reshape(tensor, shapes.get(name), name),
+    );
     const parameters = Object.fromEntries(
       [document.parameters ?? {}, ...(sources.parameter ?? [])].flatMap((each) => Object.entries(each)),
     );
@@ -81,29 +64,12 @@ function splitAssignment(model: ModelHandle, assignment: string): [name: string,
   const needed = model.inputs.length === 1 ? model.inputs : model.inputs.filter(({ optional }) => !optional);
   if (needed.length === 1) return [needed[0]!.name, assignment];
   throw invalidArgument(
-    `say which input ${quote(assignment)} is for, as NAME=value, or give JSON of all inputs with --input-data; ${listInputs(model)}`,
+    `say which input ${quote(assignment)} is for, as NAME=value, or give JSON of all inputs with --input-data; ${listTensors(model, "input")}`,
   );
 }
 
 function findInput(model: ModelHandle, name: string): TensorDescription | undefined {
   return model.inputs.find((input) => input.name === name);
-}
-
-function targetOf(model: ModelHandle, name: string): Target {
-  const input = findInput(model, name);
-  if (input || model.inputs.length === 0) return { datatype: input?.datatype, subject: `input ${quote(name)}` };
-  const meant = closestMatch(
-    name,
-    model.inputs.map((each) => each.name),
-  );
-  const hint = meant === undefined ? "" : `did you mean ${quote(meant)}? `;
-  throw invalidArgument(`model ${quote(model.name)} has no input ${quote(name)}; ${hint}${listInputs(model)}`);
-}
-
-function listInputs({ inputs }: ModelHandle): string {
-  return inputs.length === 0
-    ? "the server lists none"
-    : `its inputs are ${inputs.map(({ name }) => quote(name)).join(", ")}`;
 }
 
 function reshape(tensor: Tensor, shape: Shape | undefined, name: string): Tensor {

@@ -1,26 +1,22 @@
 import { existsSync } from "node:fs";
 import { extname } from "node:path";
-import { buildTensor, type Datatype, invalidArgument, plainValues, quote, type Tensor } from "@x/protocol";
-import { decodeText, fileSubject, readBytes, readText, tryDecodeText } from "../files.js";
+import type { Tensor } from "@x/protocol";
+import { buildTensor, invalidArgument, plainValues, quote } from "@x/protocol/internal";
+import { decodeText, tryDecodeText } from "@x/protocol/internal/text";
+import { fileSubject, readBytes, readText } from "../files.js";
 import { isNpy } from "../npy/header.js";
 import { readNpy } from "../npy/read.js";
 import { note } from "../output.js";
-import { fromJson, readJson } from "./json.js";
+import { fromJson, readJson, readJsonValues } from "./json.js";
 import { readNumbers } from "./numbers.js";
 import { fromRawBytes } from "./raw.js";
-
-/** The input that a value is for. */
-export interface Target {
-  /** Absent when the server does not say. */
-  readonly datatype: Datatype | undefined;
-  /** Names the input in errors. */
-  readonly subject: string;
-}
+import type { Target } from "./targets.js";
 
 /** Turns what follows `NAME=` into a tensor. */
 export type ValueReader = (value: string, target: Target) => Promise<Tensor>;
 
 const TEXT_EXTENSIONS = new Set([".txt", ".text", ".md", ".csv", ".tsv"]);
+const JSON_LINES_EXTENSIONS = new Set([".jsonl", ".ndjson"]);
 const RAW_EXTENSIONS = new Set([".bin", ".raw"]);
 const LIST_OF_TEXTS = /^\s*\[[\s[]*("|\{\s*"b64")/;
 
@@ -29,7 +25,7 @@ export const readValue: ValueReader = async (value, target) => {
   if (value.startsWith("@")) return readFileValue(value.slice(1), target);
   const { datatype, subject } = target;
   if (datatype !== undefined && datatype !== "BYTES")
-    return /[a-z]/i.test(value) && existsSync(value) ? readFileValue(value, target) : fromNumbers(value, target);
+    return /[a-z]/i.test(value) && existsSync(value) ? readFileValue(value, target) : fromNumbers(value, target, false);
   if (LIST_OF_TEXTS.test(value) || (!datatype && /^\s*[[{]/.test(value)))
     return fromJson(readJson(value, subject), datatype, subject);
   if (extname(value) !== "" && existsSync(value))
@@ -61,13 +57,15 @@ async function readFileValue(path: string, input: Target): Promise<Tensor> {
   const target = { datatype, subject: `${input.subject} (${file})` };
   const extension = extname(path).toLowerCase();
   if (extension === ".npy" || extension === ".npz" || isNpy(bytes)) return convert(readNpy(bytes, file), target);
-  if (extension === ".json") return fromJson(readJson(decodeText(bytes, file), file), datatype, target.subject);
-
   const holdsText = datatype === undefined || datatype === "BYTES";
+  if (extension === ".json" || (JSON_LINES_EXTENSIONS.has(extension) && !holdsText && datatype !== "UINT8"))
+    return fromJsonText(decodeText(bytes, file), target);
+
   // Pipes, and the names that a shell gives them, have no extension to go by.
   const isSniffed = path === "-" || (extension === "" && !holdsText && datatype !== "UINT8");
   const text = TEXT_EXTENSIONS.has(extension) ? decodeText(bytes, file) : isSniffed ? tryDecodeText(bytes) : undefined;
-  if (text !== undefined) return holdsText ? readLiteral(text.replace(/\n$/, ""), target) : fromNumbers(text, target);
+  if (text !== undefined)
+    return holdsText ? readLiteral(text.replace(/\n$/, ""), target) : fromNumbers(text, target, true);
   if (holdsText || datatype === "UINT8" || RAW_EXTENSIONS.has(extension))
     return fromRawBytes(bytes, datatype, target.subject);
   throw invalidArgument(
@@ -75,9 +73,15 @@ async function readFileValue(path: string, input: Target): Promise<Tensor> {
   );
 }
 
-function fromNumbers(text: string, { datatype, subject }: Target): Tensor {
-  if (/^\s*[[{]/.test(text)) return fromJson(readJson(text, subject), datatype, subject);
-  const values = readNumbers(text, subject);
+/** Each line of JSON Lines is a row. */
+function fromJsonText(text: string, { datatype, subject }: Target): Tensor {
+  const values = readJsonValues(text, subject);
+  return fromJson(values.length === 1 ? values[0] : values, datatype, subject);
+}
+
+function fromNumbers(text: string, { datatype, subject }: Target, isFile: boolean): Tensor {
+  if (/^\s*[[{]/.test(text)) return fromJsonText(text, { datatype, subject });
+  const values = readNumbers(text, subject, isFile);
   return buildTensor(values.length === 1 ? values[0] : values, { datatype }, subject);
 }
 

@@ -1,4 +1,5 @@
-import { type InferenceError, invalidArgument, type Shape } from "@x/protocol";
+import type { InferenceError, Shape } from "@x/protocol";
+import { invalidArgument } from "@x/protocol/internal";
 
 /** What the start of a `.npy` file says about the array that follows. */
 export interface NpyHeader {

@@ -1,15 +1,5 @@
-import {
-  type Datatype,
-  DEFAULT_LIMITS,
-  elementCount,
-  formatShape,
-  getOwn,
-  invalidArgument,
-  quote,
-  type Shape,
-  Tensor,
-  tensorFromBytes,
-} from "@x/protocol";
+import { type Datatype, DEFAULT_LIMITS, type Shape, Tensor, tensorFromBytes } from "@x/protocol";
+import { elementCount, formatShape, getOwn, invalidArgument, quote } from "@x/protocol/internal";
 import { NUMPY_CODES, REFUSED_KINDS } from "./dtypes.js";
 import { readHeader } from "./header.js";
 

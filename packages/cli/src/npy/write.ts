@@ -1,4 +1,5 @@
-import { bytesOf, invalidArgument, type Tensor, tensorToBytes } from "@x/protocol";
+import { type Tensor, tensorToBytes } from "@x/protocol";
+import { bytesOf, invalidArgument } from "@x/protocol/internal";
 import { NUMPY_CODES } from "./dtypes.js";
 import { writeHeader } from "./header.js";
 

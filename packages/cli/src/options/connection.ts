@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import type { ClientOptions, InferenceClient, TlsOptions } from "@x/client";
-import { invalidArgument, messageOf, setOwn } from "@x/protocol";
+import { invalidArgument, messageOf, setOwn } from "@x/protocol/internal";
 import { type Command, Option } from "commander";
 import { oneOf, parseDuration, wholeNumber } from "../values.js";
 import { addAlias, repeated } from "./shared.js";
@@ -42,7 +42,7 @@ export function addConnectionOptions(command: Command, defaultTimeoutMs?: number
     .option("-H, --header <name:value>", "send this header; may be repeated", repeated(String))
     .option("--timeout-ms <n>", "the deadline of each call", wholeNumber(1, 2 ** 31 - 1), defaultTimeoutMs)
     .option("--tls", "use TLS; https://, grpcs:// and the flags below imply it")
-    .option("--ca <file>", "the authorities to trust, as PEM")
+    .option("--ca <file>", "the certificate authorities to trust, as PEM")
     .option("--cert <file>", "a client certificate, for mutual TLS")
     .option("--key <file>", "its private key")
     .option("--servername <name>", "the name to expect in the server's certificate")

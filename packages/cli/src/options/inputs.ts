@@ -1,4 +1,5 @@
-import { double, narrowInteger, type Parameters, type ParameterValue, type Shape } from "@x/protocol";
+import { double, type Parameters, type ParameterValue, type Shape } from "@x/protocol";
+import { narrowInteger } from "@x/protocol/internal";
 import { type Command, InvalidArgumentError } from "commander";
 import { addAlias, repeated } from "./shared.js";
 
@@ -11,13 +12,13 @@ export function addInputOptions(command: Command, inputDataHelp: string): void {
       "JSON, text, numbers, or @file (.npy, .json, text, binary; @- is stdin)",
       repeated(String),
     )
-    .option("--text <name=text>", "this text, whatever it looks like", repeated(String))
-    .option("--lines <name=file>", "one text for each line of a file", repeated(String))
+    .option("--text <name=text>", "a literal string, even if it starts with @ or [", repeated(String))
+    .option("--lines <name=file>", "one string for each line of a file", repeated(String))
     .option("--file <name=file>", "a file's exact bytes: one BYTES element, or raw numbers", repeated(String))
-    .option("-d, --input-data <json|file>", inputDataHelp)
+    .option("-d, --input-data <json|path>", inputDataHelp, repeated(String))
     .option("--shape <name:d1,d2>", "the shape of an input", repeated(parseShape))
     .option("--parameter <name=value>", 'a request parameter; quote "1" to send it as text', repeated(parseParameter));
-  addAlias(command, "--data <json>", "inputData");
+  addAlias(command, "--data <json>", "inputData", repeated(String));
 }
 
 function parseShape(text: string): [name: string, shape: Shape] {

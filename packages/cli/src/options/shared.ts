@@ -14,8 +14,12 @@ export function addAlias<T>(
 ): void {
   const alias = new Option(flags).hideHelp();
   if (parse) alias.argParser(parse);
-  command.addOption(alias).on(`option:${alias.name()}`, () => {
-    command.setOptionValueWithSource(name, command.getOptionValue(alias.attributeName()), "cli");
+  command.addOption(alias).on(`option:${alias.name()}`, (text: string) => {
+    // A flag that may be repeated adds to what either spelling gave before.
+    const value: unknown = parse
+      ? parse(text, command.getOptionValue(name) as T)
+      : command.getOptionValue(alias.attributeName());
+    command.setOptionValueWithSource(name, value, "cli");
   });
 }
 

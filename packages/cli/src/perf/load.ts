@@ -1,10 +1,11 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
-import { deferred, InferenceError } from "@x/protocol";
-import type { Recorder } from "./recorder.js";
+import { InferenceError } from "@x/protocol";
+import { deferred } from "@x/protocol/internal";
+import type { LevelRecorder } from "./recorder.js";
 import type { Workload } from "./workload.js";
 
 /** How long each step of a sweep lasts, and how its requests are spaced. */
-export interface Pace {
+export interface LoadTiming {
   readonly warmupMs: number;
   readonly durationMs: number;
   /** Measure this many requests, in place of `durationMs`. */
@@ -14,10 +15,10 @@ export interface Pace {
 }
 
 /** One step of a sweep. */
-export interface Step {
+export interface LoadLevel {
   readonly workload: Workload;
-  readonly recorder: Recorder;
-  readonly pace: Pace;
+  readonly recorder: LevelRecorder;
+  readonly pace: LoadTiming;
   readonly signal: AbortSignal;
   /** Called once, when the warm-up is over. */
   beginMeasuring(): Promise<void>;
@@ -27,7 +28,7 @@ export interface Step {
 const TIMER_SLACK_MS = 2;
 
 /** Keeps `concurrency` requests in flight. Gives the successful requests each second. */
-export async function holdConcurrency(step: Step, concurrency: number): Promise<number> {
+export async function holdConcurrency(step: LoadLevel, concurrency: number): Promise<number> {
   const { requestCount, warmupMs } = step.pace;
   if (requestCount === undefined) return measureSteadyState(step, concurrency);
   const warmAt = performance.now() + warmupMs;
@@ -45,7 +46,7 @@ export async function holdConcurrency(step: Step, concurrency: number): Promise<
  * The load is full from before the first measured request until after the last. A request counts towards throughput by
  * the part of it that lies in the window, so that the edges add no error, however slow the model.
  */
-async function measureSteadyState(step: Step, concurrency: number): Promise<number> {
+async function measureSteadyState(step: LoadLevel, concurrency: number): Promise<number> {
   const { warmupMs, durationMs } = step.pace;
   const warmAt = performance.now() + warmupMs;
   const [warm, finished] = [new Set<number>(), new Set<number>()];
@@ -74,7 +75,7 @@ async function measureSteadyState(step: Step, concurrency: number): Promise<numb
 
 /** Each worker runs what `next` gives it, until that is nothing. */
 async function runWorkers(
-  step: Step,
+  step: LoadLevel,
   count: number,
   next: (worker: number) => Promise<unknown> | undefined,
 ): Promise<void> {
@@ -92,7 +93,7 @@ async function runWorkers(
  * Sends `rate` requests a second, whether or not earlier ones have been answered. Latency counts from when each was
  * due, so neither a slow server nor a slow sender can hide a wait. Gives the successful requests each second.
  */
-export async function holdRate(step: Step, rate: number): Promise<number> {
+export async function holdRate(step: LoadLevel, rate: number): Promise<number> {
   const { warmupMs, durationMs, requestCount } = step.pace;
   await sendOnSchedule(step, rate, Math.ceil((rate * warmupMs) / 1000), false);
   await step.beginMeasuring();
@@ -104,7 +105,7 @@ export async function holdRate(step: Step, rate: number): Promise<number> {
 }
 
 /** Gives the time from the start to the last answer. */
-async function sendOnSchedule(step: Step, rate: number, count: number, isMeasured: boolean): Promise<number> {
+async function sendOnSchedule(step: LoadLevel, rate: number, count: number, isMeasured: boolean): Promise<number> {
   const { pace, recorder, signal } = step;
   const inFlight = new Set<Promise<void>>();
   const notSent = new InferenceError(
@@ -138,7 +139,11 @@ async function sendOnSchedule(step: Step, rate: number, count: number, isMeasure
 }
 
 /** When each of `count` requests is due, within `spanMs`. */
-export function* schedule(count: number, spanMs: number, distribution: Pace["requestDistribution"]): Generator<number> {
+export function* schedule(
+  count: number,
+  spanMs: number,
+  distribution: LoadTiming["requestDistribution"],
+): Generator<number> {
   for (let index = 0, atMs = 0; index < count; index++) {
     // Poisson arrivals of a known number are uniform points, which this draws in order.
     if (distribution === "poisson") yield (atMs += (spanMs - atMs) * (1 - Math.random() ** (1 / (count - index))));
@@ -146,7 +151,7 @@ export function* schedule(count: number, spanMs: number, distribution: Pace["req
   }
 }
 
-async function attempt({ workload, recorder }: Step, startedAt: number | undefined): Promise<boolean> {
+async function attempt({ workload, recorder }: LoadLevel, startedAt: number | undefined): Promise<boolean> {
   try {
     recorder.success(await workload.send(), startedAt);
     return true;
@@ -158,7 +163,7 @@ async function attempt({ workload, recorder }: Step, startedAt: number | undefin
   }
 }
 
-function isWanted({ signal, recorder }: Step): boolean {
+function isWanted({ signal, recorder }: LoadLevel): boolean {
   return !signal.aborted && !recorder.isHopeless;
 }
 

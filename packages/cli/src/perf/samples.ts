@@ -1,28 +1,28 @@
 import { randomInt } from "node:crypto";
 import type { ModelHandle, TensorDescription } from "@x/client";
+import { DEFAULT_LIMITS, type Shape, type Tensor } from "@x/protocol";
 import {
   buildTensor,
-  DEFAULT_LIMITS,
   elementCount,
   elementSize,
   formatShape,
   getOwn,
   invalidArgument,
-  joinRows,
-  mapValues,
   quote,
   setOwn,
-  type Shape,
-  type Tensor,
-  type Tensors,
-} from "@x/protocol";
+} from "@x/protocol/internal";
 import { rowsOf } from "../infer/send.js";
-import { type GivenRequest, type InputSources, readRequests } from "../inputs/requests.js";
+import type { GivenRequest } from "../inputs/document.js";
+import { type InputSources, readRequests } from "../inputs/requests.js";
+import { note } from "../output.js";
+import { formBatches } from "./batches.js";
 
 /** Where the requests of a run come from. */
 export interface SampleOptions extends InputSources {
   readonly batchSize?: number | undefined;
   readonly stringLength: number;
+  readonly stringData?: string | undefined;
+  readonly maxTokens: number;
 }
 
 /** A request that is ready to send. */
@@ -30,17 +30,27 @@ export interface Sample extends GivenRequest {
   readonly rows: number;
 }
 
+/** The requests as far as the flags give them. */
+export function readGivenRequests(model: ModelHandle, options: SampleOptions): Promise<GivenRequest[]> {
+  const inputData = options.inputData?.filter((source) => source !== "random" && source !== "zero");
+  return readRequests(model, { ...options, inputData });
+}
+
 /** The requests that a run goes round. An input that was not given is made up, unless it is optional. */
-export async function prepareSamples(model: ModelHandle, options: SampleOptions): Promise<Sample[]> {
-  const { inputData, batchSize } = options;
+export function prepareSamples(
+  model: ModelHandle,
+  requests: readonly GivenRequest[],
+  options: SampleOptions,
+  isStateful: boolean,
+): Sample[] {
+  const { batchSize } = options;
   if (batchSize !== undefined && batchSize > Math.max(1, model.maxBatchSize)) {
     const limit = model.maxBatchSize > 0 ? `takes up to ${model.maxBatchSize} rows` : "does not batch; use --shape";
     throw invalidArgument(`--batch-size is ${batchSize}, but model ${quote(model.name)} ${limit}`);
   }
-  const isMadeUp = inputData === "random" || inputData === "zero";
   const shapes = new Map(options.shape);
-  const requests = await readRequests(model, { ...options, inputData: isMadeUp ? undefined : inputData });
-  return requests.map((request) => {
+  const missing = new Set<string>();
+  const whole = requests.map((request) => {
     const given = { ...request.inputs };
     const leader = model.inputs.find(
       ({ name, shape, batched }) => batched && getOwn(given, name)?.shape.length === shape.length,
@@ -48,11 +58,16 @@ export async function prepareSamples(model: ModelHandle, options: SampleOptions)
     const givenRows = leader ? given[leader.name]!.shape[0]! : 1;
     for (const input of model.inputs) {
       if (Object.hasOwn(given, input.name) || (input.optional && !shapes.has(input.name))) continue;
+      if (request.list) missing.add(quote(input.name));
       setOwn(given, input.name, makeUp(input, shapeOf(input, shapes.get(input.name), givenRows), options));
     }
-    const inputs = toBatch(model, model.toTensors(given), batchSize);
-    return { ...request, inputs, rows: rowsOf(model, inputs) };
+    return { ...request, inputs: model.toTensors(given) };
   });
+  if (missing.size > 0) note(`note: the input data lacks ${[...missing].join(", ")}, so values are generated for it`);
+  return formBatches(model, whole, batchSize, isStateful).map((request) => ({
+    ...request,
+    rows: rowsOf(model, request.inputs),
+  }));
 }
 
 /** As in `perf_analyzer`, `--shape` may leave out the batch dimension. */
@@ -72,36 +87,24 @@ function shapeOf({ name, shape, batched }: TensorDescription, stated: Shape | un
 function makeUp(
   { name, datatype }: TensorDescription,
   shape: Shape,
-  { inputData, stringLength }: SampleOptions,
+  { inputData, stringLength, stringData, maxTokens }: SampleOptions,
 ): Tensor {
   const subject = `input ${quote(name)}`;
-  if (!datatype) throw invalidArgument(`${subject} has no datatype of the protocol`);
+  if (!datatype) throw invalidArgument(`${subject} has an unknown datatype`);
   const length = elementCount(shape, subject);
-  const byteSize = length * (datatype === "BYTES" ? stringLength + 4 : elementSize(datatype));
+  const isZero = inputData?.includes("zero");
+  const textBytes = stringData ? Buffer.byteLength(stringData) : stringLength;
+  const byteSize = length * (datatype === "BYTES" ? textBytes + 4 : elementSize(datatype));
   if (byteSize > DEFAULT_LIMITS.maxMessageBytes || (datatype === "BYTES" && length > DEFAULT_LIMITS.maxBytesElements))
     throw invalidArgument(`${subject} would have ${length} elements in ${byteSize} bytes; use a smaller --shape`);
   if (datatype === "BYTES") {
-    const letter = (): string => (inputData === "zero" ? "0" : String.fromCharCode(randomInt(97, 123)));
-    const texts = Array.from({ length }, () => Array.from({ length: stringLength }, letter).join(""));
+    const letter = (): string => (isZero ? "0" : String.fromCharCode(randomInt(97, 123)));
+    const texts = Array.from({ length }, () => stringData || Array.from({ length: stringLength }, letter).join(""));
     return buildTensor(texts, { datatype, shape }, subject);
   }
   const values = new Float32Array(length);
+  // A language model that may write 0 or 1 tokens shows nothing of its speed.
+  if (name === "max_tokens") return buildTensor(values.fill(maxTokens), { datatype, shape }, subject);
   const random = /^(FP|BF)/.test(datatype) ? Math.random : (): number => Math.round(Math.random());
-  return buildTensor(inputData === "zero" ? values : values.map(random), { datatype, shape }, subject);
-}
-
-function toBatch(model: ModelHandle, inputs: Tensors, batchSize: number | undefined): Tensors {
-  const rows = rowsOf(model, inputs);
-  if (rows > Math.max(1, model.maxBatchSize))
-    throw invalidArgument(
-      `the inputs have ${rows} rows, but model ${quote(model.name)} takes up to ${model.maxBatchSize}`,
-    );
-  if (batchSize === undefined || batchSize === rows) return inputs;
-  if (rows !== 1)
-    throw invalidArgument(`--batch-size is ${batchSize}, but the inputs have ${rows} rows; give one, or ${batchSize}`);
-  return mapValues(inputs, (tensor, name) =>
-    model.inputs.find((input) => input.name === name)?.batched
-      ? joinRows(Array<Tensor>(batchSize).fill(tensor), `input ${quote(name)}`)
-      : tensor,
-  );
+  return buildTensor(isZero ? values : values.map(random), { datatype, shape }, subject);
 }

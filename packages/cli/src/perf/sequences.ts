@@ -1,43 +1,52 @@
-import { randomInt } from "node:crypto";
 import type { SequenceStep } from "@x/protocol";
 
-interface OpenSequence {
+/** Sends one step of a sequence. */
+export type StepSender<Result> = (step: SequenceStep) => Promise<Result>;
+
+/** What one sequence sends. Past the last of its steps, it starts again with the first. */
+export interface Script<Result> {
+  readonly steps: readonly StepSender<Result>[];
+  readonly length: number;
+}
+
+interface OpenSequence<Result> {
+  readonly script: Script<Result>;
   readonly id: number | string;
   sent: number;
 }
 
 /** Gives each request a place in a sequence that has no other step in flight, and leaves no sequence open. */
-export class SequencePool {
-  readonly #length: number;
-  readonly #hasTextIds: boolean;
-  readonly #send: (step: SequenceStep) => Promise<unknown>;
-  readonly #idle: OpenSequence[] = [];
+export class SequencePool<Result> {
+  readonly #scripts: readonly Script<Result>[];
+  readonly #nextId: () => number | string;
+  readonly #idle: OpenSequence<Result>[] = [];
   /** Present while the pool is finishing. */
   #endings: Promise<unknown>[] | undefined;
-  /** Within INT32, which a model may choose for its ids, and far from those of another run. */
-  #nextId = randomInt(1, 2 ** 30);
+  #started = 0;
 
-  /** `send` carries the last step of a sequence that is cut short. */
-  constructor(length: number, hasTextIds: boolean, send: (step: SequenceStep) => Promise<unknown>) {
-    this.#length = length;
-    this.#hasTextIds = hasTextIds;
-    this.#send = send;
+  /** New sequences take the scripts in turn. */
+  constructor(scripts: readonly Script<Result>[], nextId: () => number | string) {
+    this.#scripts = scripts;
+    this.#nextId = nextId;
   }
 
   /** Runs the next step of an idle sequence, or the first of a new one. */
-  async step(run: (step: SequenceStep) => Promise<unknown>): Promise<void> {
-    const sequence = this.#idle.pop() ?? { id: this.#hasTextIds ? `perf-${this.#nextId++}` : this.#nextId++, sent: 0 };
-    const step = { id: sequence.id, start: sequence.sent === 0, end: ++sequence.sent >= this.#length };
-    try {
-      await run(step);
-    } catch (error) {
+  async step(): Promise<Result> {
+    const sequence = this.#idle.pop() ?? {
+      id: this.#nextId(),
+      script: this.#scripts[this.#started++ % this.#scripts.length]!,
+      sent: 0,
+    };
+    const end = sequence.sent + 1 >= sequence.script.length;
+    const result = await this.#send(sequence, end).catch((error: unknown) => {
       // Its state is unknown now, so it is not continued.
       void this.#end(sequence);
       throw error;
-    }
-    if (step.end) return;
+    });
+    if (end) return result;
     if (this.#endings) this.#endings.push(this.#end(sequence));
     else this.#idle.push(sequence);
+    return result;
   }
 
   /** Ends each sequence as soon as it is idle, since a request in flight may be waiting for its slot. */
@@ -48,8 +57,14 @@ export class SequencePool {
     this.#endings = undefined;
   }
 
-  #end({ id }: OpenSequence): Promise<unknown> {
+  #send(sequence: OpenSequence<Result>, end: boolean): Promise<Result> {
+    const { id, script, sent } = sequence;
+    sequence.sent++;
+    return script.steps[sent % script.steps.length]!({ id, start: sent === 0, end });
+  }
+
+  #end(sequence: OpenSequence<Result>): Promise<unknown> {
     // This is no part of the load, and the server's idle timeout ends what it cannot.
-    return this.#send({ id, start: false, end: true }).catch(() => undefined);
+    return this.#send(sequence, true).catch(() => undefined);
   }
 }

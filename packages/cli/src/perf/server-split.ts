@@ -1,10 +1,35 @@
 import type { ModelStatistics } from "@x/protocol";
 import type { Route } from "../infer/send.js";
+import type { ComposingModel } from "../infer/composing-models.js";
 import type { ServerSplit } from "./results.js";
 
-/** The model's counters on every replica, or nothing if one of them does not give any. */
-export async function readCounters(
+const STEP_TIMES = ["queueMs", "computeInputMs", "computeInferMs", "computeOutputMs"] as const;
+
+/** Reads the server's statistics now. What it returns says where the mean request since then spent its time. */
+export async function watchServer(
   { client, model }: Route,
+  steps: readonly ComposingModel[],
+  signal: AbortSignal,
+): Promise<() => Promise<ServerSplit | undefined>> {
+  const read = () => Promise.all([model, ...steps].map((each) => readCounters(client, each, signal)));
+  const before = await read();
+  return async () => {
+    const [whole, ...parts] = (await read()).map((after, index) => serverSplit(before[index], after));
+    const known = steps.flatMap(({ name, version }, index) => {
+      const isNamedTwice = steps.some((other) => other.name === name && other.version !== version);
+      return parts[index] ? { model: isNamedTwice && version ? `${name}:${version}` : name, ...parts[index] } : [];
+    });
+    if (!whole || known.length === 0) return whole;
+    // An ensemble has no queue and no batches of its own.
+    const sums = STEP_TIMES.map((time) => [time, known.reduce((sum, step) => sum + step[time], 0)] as const);
+    return { ...whole, ...Object.fromEntries(sums), batchSize: undefined, steps: known };
+  };
+}
+
+/** The model's counters on every replica, or nothing if one of them does not give any. */
+async function readCounters(
+  client: Route["client"],
+  model: Pick<ComposingModel, "name" | "version">,
   signal: AbortSignal,
 ): Promise<ModelStatistics[] | undefined> {
   try {
@@ -18,7 +43,7 @@ export async function readCounters(
 }
 
 /** Where the mean request spent its time between two readings. */
-export function serverSplit(
+function serverSplit(
   before: ModelStatistics[] | undefined,
   after: ModelStatistics[] | undefined,
 ): ServerSplit | undefined {

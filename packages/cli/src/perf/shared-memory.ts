@@ -1,5 +1,6 @@
 import type { OutputOptions, TensorDescription } from "@x/client";
-import { elementCount, elementSize, setOwn, tensorByteSize, type Tensors } from "@x/protocol";
+import { tensorByteSize, type Tensors } from "@x/protocol";
+import { elementCount, elementSize, setOwn } from "@x/protocol/internal";
 import type { Region } from "@x/shm";
 import type { Route } from "../infer/send.js";
 import { isDecoupled } from "../infer/send.js";

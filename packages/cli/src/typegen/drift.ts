@@ -1,5 +1,5 @@
-import { formatShape, quote } from "@x/protocol";
-import type { Signature, TensorType } from "./signatures.js";
+import { formatShape, quote } from "@x/protocol/internal";
+import type { TypeSignature, TensorType } from "./signatures.js";
 
 /** One way in which a model differs from its type. */
 export interface Drift {
@@ -8,15 +8,15 @@ export interface Drift {
 }
 
 /** Every difference between the types that were written and the models as they are. Order does not count. */
-export function findDrift(written: readonly Signature[], current: readonly Signature[]): Drift[] {
-  const byName = (signatures: readonly Signature[]): [string, Signature][] =>
+export function findDrift(written: readonly TypeSignature[], current: readonly TypeSignature[]): Drift[] {
+  const byName = (signatures: readonly TypeSignature[]): [string, TypeSignature][] =>
     signatures.map((each) => [each.name, each]);
   return pairs(byName(written), byName(current)).flatMap(([model, was, is]) =>
     (was && is ? changesOf(was, is) : [was ? "is gone" : "is new"]).map((change) => ({ model, change })),
   );
 }
 
-function changesOf(written: Signature, current: Signature): string[] {
+function changesOf(written: TypeSignature, current: TypeSignature): string[] {
   const changes = (["input", "output"] as const).flatMap((kind) =>
     pairs(Object.entries(written[`${kind}s`]), Object.entries(current[`${kind}s`])).flatMap(([name, was, is]) => {
       const subject = `${kind} ${quote(name)}`;

@@ -1,14 +1,14 @@
-import { invalidArgument, isRecord } from "@x/protocol";
-import type { Signature } from "./signatures.js";
+import { invalidArgument, isRecord } from "@x/protocol/internal";
+import type { TypeSignature } from "./signatures.js";
 
 const TOKEN = /\/\/.*|\/\*[^]*?\*\/|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?[\p{ID_Continue}$]+|[^\s,;]/gu;
 
 /** Reads generated types back. A formatter may have changed their quotes, separators and layout. */
-export function readTypes(text: string, subject: string): Signature[] {
+export function readTypes(text: string, subject: string): TypeSignature[] {
   const tokens = (text.match(TOKEN) ?? []).filter((token) => !/^\/[/*]/.test(token));
   let next = 0;
   const refuse = (): never => {
-    throw invalidArgument(`${subject} is not as xinfer typegen wrote it; run it again without --check`);
+    throw invalidArgument(`${subject} is not in the form that xinfer typegen writes; run it again without --check`);
   };
   const take = (expected?: string): string => {
     const token = tokens[next++];
@@ -32,7 +32,7 @@ export function readTypes(text: string, subject: string): Signature[] {
     return /^-?\d+$/.test(token) ? Number(token) : token === "true" || (unquote(token) ?? refuse());
   };
 
-  const signatures: Signature[] = [];
+  const signatures: TypeSignature[] = [];
   while (next < tokens.length) {
     take("export");
     take("interface");
@@ -43,7 +43,7 @@ export function readTypes(text: string, subject: string): Signature[] {
   return signatures;
 }
 
-function isSignature(type: unknown): type is Signature {
+function isSignature(type: unknown): type is TypeSignature {
   const isTensor = (tensor: unknown): boolean => isRecord(tensor) && Array.isArray(tensor["shape"]);
   const areTensors = (tensors: unknown): boolean => isRecord(tensors) && Object.values(tensors).every(isTensor);
   return (

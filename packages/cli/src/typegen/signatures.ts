@@ -1,14 +1,14 @@
 import type { InferenceClient, TensorDescription } from "@x/client";
 import {
-  closestMatch,
   type Datatype,
   fromConfigDataType,
-  invalidArgument,
+  type InferenceError,
+  isInferenceError,
   type ModelConfig,
   type ModelInput,
   type ModelOutput,
-  quote,
 } from "@x/protocol";
+import { closestMatch, invalidArgument, quote } from "@x/protocol/internal";
 
 /** One input or output, as its type has it. */
 export interface TensorType {
@@ -18,7 +18,7 @@ export interface TensorType {
 }
 
 /** A model as its type has it. */
-export interface Signature {
+export interface TypeSignature {
   readonly name: string;
   readonly decoupled?: true;
   readonly inputs: Readonly<Record<string, TensorType>>;
@@ -31,33 +31,32 @@ export interface Selection {
   readonly version: string | undefined;
 }
 
+/** The models that could be described, and for each of the others the reason. */
+export interface Described {
+  readonly signatures: TypeSignature[];
+  readonly failures: Map<string, InferenceError>;
+}
+
 type Listed = Omit<TensorDescription, "batched">;
 
 /** The signatures of a server's models that are ready. */
-export async function signaturesFromServer(
-  client: InferenceClient,
-  { names, version }: Selection,
-): Promise<Signature[]> {
+export async function signaturesFromServer(client: InferenceClient, { names, version }: Selection): Promise<Described> {
   const all =
     names.length > 0 ? names : (await client.getModelRepositoryIndex({ ready: true })).map(({ name }) => name);
-  const signatures: Signature[] = [];
-  for (const name of [...new Set(all)].sort()) {
+  return describeEach(all, async (name) => {
     const { inputs, outputs, config } = await client.model(name, { version });
-    signatures.push(toSignature(name, inputs, outputs, config));
-  }
-  return signatures;
+    return toSignature(name, inputs, outputs, config);
+  });
 }
 
 /** The signatures that a server would report for a repository's models. */
 export async function signaturesFromRepository(
   paths: readonly string[],
   { names, version }: Selection,
-): Promise<Signature[]> {
-  const { models, problems } = await (await import("@x/stub")).inspectRepository(paths);
-  const all = new Set(
-    names.length > 0 ? names : [...models.map(({ name }) => name), ...problems.map(({ model }) => model)],
-  );
-  return [...all].sort().map((name) => {
+): Promise<Described> {
+  const { models, problems } = await (await import("@x/stub")).inspectRepository(paths, { trustConfigs: true });
+  const broken = problems.filter(({ severity }) => severity === "error").map(({ model }) => model);
+  return describeEach(names.length > 0 ? names : [...models.map(({ name }) => name), ...broken], (name) => {
     const problem = problems.find(({ model, severity }) => model === name && severity === "error");
     if (problem)
       throw invalidArgument(`model ${quote(name)} cannot load: ${problem.message}; xinfer check lists every mistake`);
@@ -84,19 +83,38 @@ export async function signaturesFromRepository(
   });
 }
 
+/** A fault of one model does not stop the others, but one of the connection or the credentials does. */
+async function describeEach(
+  names: readonly string[],
+  describe: (name: string) => TypeSignature | Promise<TypeSignature>,
+): Promise<Described> {
+  const described: Described = { signatures: [], failures: new Map() };
+  for (const name of [...new Set(names)].sort()) {
+    try {
+      described.signatures.push(await describe(name));
+    } catch (error) {
+      if (!isInferenceError(error) || !["INVALID_ARGUMENT", "NOT_FOUND", "INTERNAL"].includes(error.code)) throw error;
+      described.failures.set(name, error);
+    }
+  }
+  return described;
+}
+
 function toSignature(
   name: string,
   inputs: readonly Listed[],
   outputs: readonly Listed[],
   config?: ModelConfig,
-): Signature {
+): TypeSignature {
   if (inputs.length + outputs.length === 0)
-    throw invalidArgument(`model ${quote(name)} does not list its tensors; declare them, or name the other models`);
+    throw invalidArgument(`model ${quote(name)} does not list its tensors; declare them in its config.pbtxt`);
+  // Triton's metadata repeats a tensor that the config lists twice, and Triton goes by the first.
+  const isFirst = (one: Listed, _: number, all: readonly Listed[]) =>
+    all.find((other) => other.name === one.name) === one;
   const byName = (tensors: readonly Listed[]): Record<string, TensorType> =>
     Object.fromEntries(
-      tensors.map(({ name: tensor, datatype, shape, optional }) => {
-        if (!datatype)
-          throw invalidArgument(`${quote(tensor)} of model ${quote(name)} has no datatype of the protocol`);
+      tensors.filter(isFirst).map(({ name: tensor, datatype, shape, optional }) => {
+        if (!datatype) throw invalidArgument(`${quote(tensor)} of model ${quote(name)} has an unknown datatype`);
         return [tensor, { datatype, shape, ...(optional && { optional }) }];
       }),
     );

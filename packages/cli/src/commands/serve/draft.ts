@@ -1,4 +1,5 @@
-import type { ServeOptions } from "@x/stub";
+import type { ApiRestriction, ServeOptions } from "@x/stub";
+import type { GatewayFlags } from "../../gateway/flags.js";
 
 type Writable<T> = { -readonly [Key in keyof T]: T[Key] };
 type Group<Name extends keyof ServeOptions> = Writable<NonNullable<ServeOptions[Name]>>;
@@ -17,12 +18,15 @@ export interface Draft {
   readonly options: Writable<ServeOptions> & {
     repository: string[];
     loadModels: string[];
+    httpRestrictedApis: ApiRestriction[];
+    grpcRestrictedProtocols: ApiRestriction[];
     limits: Group<"limits">;
     metrics: Group<"metrics">;
     trace: Group<"trace">;
     grpc: Group<"grpc">;
   };
   readonly tls: { readonly http: TlsFlags; readonly grpc: TlsFlags };
+  readonly openai: GatewayFlags & { port?: number; address?: string };
   /** The flags and settings that were accepted and do nothing here. */
   readonly ignored: Set<string>;
 }
@@ -38,12 +42,15 @@ export function createDraft(): Draft {
       drainSequences: true,
       repository: [],
       loadModels: [],
+      httpRestrictedApis: [],
+      grpcRestrictedProtocols: [],
       limits: {},
       metrics: {},
       trace: {},
       grpc: {},
     },
     tls: { http: {}, grpc: {} },
+    openai: {},
     ignored: new Set(),
   };
 }

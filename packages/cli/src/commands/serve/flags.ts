@@ -1,7 +1,13 @@
 import { DEFAULT_LIMITS, type Limits } from "@x/protocol";
 import { oneOf, parseBoolean, wholeNumber } from "../../values.js";
 import type { Draft } from "./draft.js";
-import { applyBackendConfig, applyCacheConfig, applyMetricsConfig, applyTraceConfig } from "./settings.js";
+import {
+  applyBackendConfig,
+  applyCacheConfig,
+  applyMetricsConfig,
+  applyTraceConfig,
+  parseRestriction,
+} from "./settings.js";
 
 /** One flag: its name and value as help shows them, what it is for (`""` hides it), and what it does. */
 export type Flag = readonly [usage: string, help: string, apply: (value: string, draft: Draft) => unknown];
@@ -28,7 +34,7 @@ function tlsFlags(side: "http" | "grpc"): Flag[] {
     [`${side}-use-ssl [bool]`, `serve ${title} over TLS`, (value, { tls }) => (tls[side].on = parseBoolean(value))],
     [
       `${side}-use-ssl-mutual [bool]`,
-      "and require a client certificate",
+      "use TLS, and require a client certificate",
       (value, { tls }) => (tls[side].mutual = parseBoolean(value)),
     ],
     [
@@ -39,7 +45,7 @@ function tlsFlags(side: "http" | "grpc"): Flag[] {
     [`${side}-server-key <file>`, "its private key", (value, { tls }) => (tls[side].key = value)],
     [
       `${side}-root-cert <file>`,
-      "the authorities of clients' certificates",
+      "the certificate authorities that sign clients' certificates",
       (value, { tls }) => (tls[side].ca = value),
     ],
   ];
@@ -85,10 +91,22 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
       "in explicit mode, load at start; may be repeated, or be *",
       (value, { options }) => options.loadModels.push(value),
     ],
-    ["repository-poll-secs <n>", "in poll mode, the time between looks (15)", set("repositoryPollMs", secondsAsMs)],
-    ["exit-on-error [bool]", "end if a model fails to load at start (true)", set("exitOnError", parseBoolean)],
-    ["strict-readiness [bool]", "be ready only while all models are (true)", set("strictReadiness", parseBoolean)],
-    ["disable-auto-complete-config", "take configs as they are written", set("autoCompleteConfig", () => false)],
+    [
+      "repository-poll-secs <n>",
+      "in poll mode, seconds between checks for changes (15)",
+      set("repositoryPollMs", secondsAsMs),
+    ],
+    ["exit-on-error [bool]", "exit if a model fails to load at start (true)", set("exitOnError", parseBoolean)],
+    [
+      "strict-readiness [bool]",
+      "report ready only while every model is ready (true)",
+      set("strictReadiness", parseBoolean),
+    ],
+    [
+      "disable-auto-complete-config",
+      "use configs as written, without completing them",
+      set("autoCompleteConfig", () => false),
+    ],
     ["strict-model-config [bool]", "", set("autoCompleteConfig", (value) => !parseBoolean(value))],
     ["model-config-name <name>", "prefer configs/<name>.pbtxt", set("modelConfigName", text)],
     [
@@ -97,11 +115,15 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
       set("modelNamespacing", parseBoolean),
     ],
     ["model-load-thread-count <n>", "how many model versions load at once (4)", set("modelLoadConcurrency", positive)],
-    ["model-load-retry-count <n>", "how often a failed load is tried again (0)", set("modelLoadRetryCount", count)],
-    ["load-timeout-ms <n>", "how long a stub may take to load its model (600000)", set("loadTimeoutMs", count)],
+    ["model-load-retry-count <n>", "how many times a failed load is retried (0)", set("modelLoadRetryCount", count)],
+    [
+      "load-timeout-ms <n>",
+      "how long a model process may take to load its model (600000)",
+      set("loadTimeoutMs", count),
+    ],
     [
       "execution-timeout-ms <n>",
-      "how long a stub may be stuck before it is ended (600000)",
+      "how long a model process may be stuck before it is killed (600000)",
       set("executionTimeoutMs", count),
     ],
     ["backend-config <setting>", "default-max-batch-size=<n>, for ONNX graphs (4)", applyBackendConfig],
@@ -112,12 +134,16 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
     ["id <name>", "the name in the server's metadata (triton)", set("id", text)],
     ["exit-timeout-secs <n>", "how long a shutdown waits for requests (30)", set("exitTimeoutMs", secondsAsMs)],
     ["allow-client-shm [bool]", "let clients register shared memory (false)", set("allowClientShm", parseBoolean)],
-    ["host <address>", "the interface of all ports (127.0.0.1); 0.0.0.0 for every one", set("host", text)],
+    [
+      "host <address>",
+      "the address that all ports listen on (127.0.0.1); 0.0.0.0 for all interfaces",
+      set("host", text),
+    ],
   ],
   HTTP: [
-    ["allow-http [bool]", "(true)", set("allowHttp", parseBoolean)],
+    ["allow-http [bool]", "serve HTTP (true)", set("allowHttp", parseBoolean)],
     ["http-port <port>", "0 picks a free one (8000)", set("httpPort", port)],
-    ["http-address <address>", "its interface", set("httpAddress", text)],
+    ["http-address <address>", "the address to listen on (--host)", set("httpAddress", text)],
     [
       "http-header-forward-pattern <regex>",
       "pass matching headers to models as parameters",
@@ -128,12 +154,22 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
       "the limit on JSON and on decompressed bodies",
       set("httpMaxInputBytes", wholeNumber(1)),
     ],
+    [
+      "http-restricted-api <apis:key=value>",
+      "restrict these APIs to callers that send the header; may be repeated",
+      (value, { options }) => options.httpRestrictedApis.push(parseRestriction("--http-restricted-api", value)),
+    ],
+    [
+      "cors-origin <origin>",
+      "let web pages of this origin call the server; * allows every origin; may be repeated",
+      (value, { options }) => (options.corsOrigins = [...(options.corsOrigins ?? []), value]),
+    ],
     ...tlsFlags("http"),
   ],
   gRPC: [
-    ["allow-grpc [bool]", "(true)", set("allowGrpc", parseBoolean)],
+    ["allow-grpc [bool]", "serve gRPC (true)", set("allowGrpc", parseBoolean)],
     ["grpc-port <port>", "0 picks a free one (8001)", set("grpcPort", port)],
-    ["grpc-address <address>", "its interface", set("grpcAddress", text)],
+    ["grpc-address <address>", "the address to listen on (--host)", set("grpcAddress", text)],
     [
       "grpc-header-forward-pattern <regex>",
       "pass matching metadata to models as parameters",
@@ -142,19 +178,33 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
     ["grpc-keepalive-time <ms>", "the time between pings (7200000)", setGrpc("keepAliveTimeMs")],
     ["grpc-keepalive-timeout <ms>", "how long a ping may go unanswered (20000)", setGrpc("keepAliveTimeoutMs")],
     ["grpc-max-connection-age <ms>", "ask clients to reconnect after this long", setGrpc("maxConnectionAgeMs")],
-    ["grpc-max-connection-age-grace <ms>", "how long calls may go on after that", setGrpc("maxConnectionAgeGraceMs")],
+    [
+      "grpc-max-connection-age-grace <ms>",
+      "how long calls may continue once a connection has reached that age",
+      setGrpc("maxConnectionAgeGraceMs"),
+    ],
     [
       "grpc-infer-response-compression-level <level>",
-      "none, low, medium or high: gzip for callers that take it (none)",
+      "none, low, medium or high: gzip for clients that accept it (none)",
       (value, { options }) => (options.grpc.responseCompression = oneOf("none", "low", "medium", "high")(value)),
+    ],
+    [
+      "grpc-restricted-protocol <apis:key=value>",
+      "restrict these APIs to callers that send the metadata triton-grpc-protocol-<key>",
+      (value, { options }) =>
+        options.grpcRestrictedProtocols.push(parseRestriction("--grpc-restricted-protocol", value)),
     ],
     ...tlsFlags("grpc"),
   ],
   "Metrics and traces": [
-    ["allow-metrics [bool]", "(true)", set("allowMetrics", parseBoolean)],
+    ["allow-metrics [bool]", "serve Prometheus metrics (true)", set("allowMetrics", parseBoolean)],
     ["metrics-port <port>", "0 picks a free one (8002)", set("metricsPort", port)],
-    ["metrics-address <address>", "its interface (that of HTTP)", set("metricsAddress", text)],
-    ["allow-cpu-metrics [bool]", "(true)", (value, { options }) => (options.metrics.cpu = parseBoolean(value))],
+    ["metrics-address <address>", "the address to listen on (the same as HTTP's)", set("metricsAddress", text)],
+    [
+      "allow-cpu-metrics [bool]",
+      "include CPU and memory metrics (true)",
+      (value, { options }) => (options.metrics.cpu = parseBoolean(value)),
+    ],
     [
       "metrics-interval-ms <n>",
       "the time that CPU use is averaged over (2000)",
@@ -167,7 +217,7 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
     ],
     [
       "trace-config <setting>",
-      "level, rate, count, mode, triton,file, triton,log-frequency or opentelemetry,url",
+      "level, rate, count, mode, triton,file, triton,log-frequency, opentelemetry,url or opentelemetry,resource",
       applyTraceConfig,
     ],
     ...["level", "rate", "count", "triton,file", "triton,log-frequency"].map((name): Flag => [
@@ -182,11 +232,11 @@ export const FLAGS: Readonly<Record<string, readonly Flag[]>> = {
       "1 or more logs every request (0)",
       set("logVerbose", (value) => (/^\d+$/.test(value) ? count(value) : Number(parseBoolean(value)))),
     ],
-    ["log-info [bool]", "(true)", set("logInfo", parseBoolean)],
-    ["log-warning [bool]", "(true)", set("logWarning", parseBoolean)],
-    ["log-error [bool]", "(true)", set("logError", parseBoolean)],
-    ["log-format <format>", "default or ISO8601", set("logFormat", oneOf("default", "ISO8601"))],
-    ["log-file <file>", "log there, in place of stderr", set("logFile", text)],
+    ["log-info [bool]", "log informational messages (true)", set("logInfo", parseBoolean)],
+    ["log-warning [bool]", "log warnings (true)", set("logWarning", parseBoolean)],
+    ["log-error [bool]", "log errors (true)", set("logError", parseBoolean)],
+    ["log-format <format>", "default, ISO8601 or json", set("logFormat", oneOf("default", "ISO8601", "json"))],
+    ["log-file <file>", "log to this file instead of stderr", set("logFile", text)],
   ],
   Limits: (Object.keys(DEFAULT_LIMITS) as (keyof Limits)[])
     .filter((name) => !CLIENT_LIMITS.includes(name))

@@ -1,3 +1,5 @@
+import { invalidArgument } from "@x/protocol/internal";
+import type { ApiName, ApiRestriction } from "@x/stub";
 import { InvalidArgumentError } from "commander";
 import { oneOf, parseBoolean, wholeNumber } from "../../values.js";
 import type { Draft } from "./draft.js";
@@ -24,6 +26,15 @@ export function applyBackendConfig(text: string, draft: Draft): void {
   if (name === "default-max-batch-size" && (scope === "" || scope === "onnxruntime"))
     draft.options.defaultMaxBatchSize = wholeNumber()(value);
   else draft.ignored.add(`--backend-config=${scope && `${scope},`}${name}`);
+}
+
+/** `<api>,<api>:<key>=<value>`. The server checks the parts. */
+export function parseRestriction(flag: string, text: string): ApiRestriction {
+  const [, apis, key, value] = /^([^:=]+):([^=]+)=(.+)$/s.exec(text) ?? [];
+  // Commander's own error would print the secret.
+  if (apis === undefined || key === undefined || value === undefined)
+    throw invalidArgument(`${flag} must be <apis>:<key>=<value>, such as model-repository,trace:admin-key=secret`);
+  return { apis: apis.split(",").map((api) => api.trim() as ApiName), key, value };
 }
 
 /** `--cache-config`. */
@@ -62,11 +73,25 @@ const TRACE: Appliers = {
   "triton,file": (value, { options }) => (options.trace.file = value),
   "triton,log-frequency": (value, { options }) => (options.trace.logFrequency = wholeNumber()(value)),
   "opentelemetry,url": (value, { options }) => (options.trace.url = value),
+  "opentelemetry,resource": (value, { options: { trace } }) =>
+    (trace.resource = { ...trace.resource, ...parseAttribute(value) }),
+  "opentelemetry,bsp_max_queue_size": (value, { options }) => (options.trace.maxQueueSize = wholeNumber(1)(value)),
+  "opentelemetry,bsp_max_export_batch_size": (value, { options }) =>
+    (options.trace.maxExportBatchSize = wholeNumber(1)(value)),
+  "opentelemetry,bsp_schedule_delay": (value, { options }) => (options.trace.scheduleDelayMs = wholeNumber()(value)),
 };
+
+function parseAttribute(text: string): Record<string, string> {
+  const [, key, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (key === undefined || value === undefined)
+    throw new InvalidArgumentError("Use opentelemetry,resource=<key>=<value>, such as service.name=search.");
+  return { [key]: value };
+}
 
 /** `--trace-config`. */
 export function applyTraceConfig(text: string, draft: Draft): void {
   const { scope, name, value } = split(text);
-  if (scope === "opentelemetry" && name !== "url") draft.ignored.add(`--trace-config=${scope},${name}`);
-  else apply(TRACE, scope ? `${scope},${name}` : name, value, draft);
+  const setting = scope ? `${scope},${name}` : name;
+  if (scope === "opentelemetry" && !Object.hasOwn(TRACE, setting)) draft.ignored.add(`--trace-config=${setting}`);
+  else apply(TRACE, setting, value, draft);
 }

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { invalidArgument, messageOf } from "@x/protocol";
+import { invalidArgument, messageOf } from "@x/protocol/internal";
 import type { ServerTlsOptions } from "@x/stub";
 import type { TlsFlags } from "./draft.js";
 

@@ -1,8 +1,8 @@
-import { oneLine } from "@x/protocol";
+import { oneLine } from "@x/protocol/internal";
 import type { PerfReport } from "../results.js";
 import { columnsOf } from "./columns.js";
 
-/** One row for each step. The columns depend only on the mode, so that runs can be joined. */
+/** One row for each step. The columns depend only on the mode and on whether tokens are measured, so that runs can be joined. */
 export function formatCsv(report: PerfReport): string {
   const { model, version, protocol, streaming, sharedMemory, batchSize, levels } = report;
   const columns = columnsOf(report);

@@ -1,6 +1,6 @@
 import type { Mode } from "../results.js";
 import type { Sweep } from "../sweep.js";
-import { formatFigure, LOAD_TITLES } from "./columns.js";
+import { formatFigure, LOAD_TITLES, throughputOf } from "./columns.js";
 
 /** The part of a stream that progress needs. */
 export type ProgressStream = Pick<NodeJS.WriteStream, "write" | "isTTY" | "columns">;
@@ -25,7 +25,8 @@ export function showProgress(stream: ProgressStream, mode: Mode, loads: readonly
       if (stream.isTTY) stream.write(CLEAR_LINE);
       if (!result) return;
       const latency = result.latencyMs ? `, p99 ${formatFigure(result.latencyMs.p99)} ms` : "";
-      stream.write(`${label}: ${formatFigure(result.inferencesPerSecond)} inferences/s${latency}${failures()}\n`);
+      const { unit, read } = throughputOf([result]);
+      stream.write(`${label}: ${formatFigure(read(result))} ${unit}${latency}${failures()}\n`);
     };
   };
 }

@@ -1,16 +1,21 @@
-import { oneLine } from "@x/protocol";
+import { oneLine } from "@x/protocol/internal";
 import { counted } from "../../output.js";
 import { formatTable } from "../../table.js";
 import type { PerfReport } from "../results.js";
-import { LOAD_TITLES, tableOf } from "./columns.js";
+import { LOAD_TITLES, stepTableOf, tableOf } from "./columns.js";
 
 /** What the columns mean. */
-export const LEGEND = "Times are in ms. Queue, Compute and Batch are the server's own means.";
+export function legendOf({ dialect }: PerfReport): string {
+  return dialect
+    ? "Times are in ms. TTFT is the time to the first token, and TBT the time between tokens. In and Out are the mean tokens of a request."
+    : "Times are in ms. Queue, Compute and Batch are the server's own means.";
+}
 
 /** The report as a table, with its errors and warnings below. */
 export function formatText(report: PerfReport): string {
   const heading = `${oneLine(`${report.model} at ${report.address}: ${describeSetup(report)}`)}\n\n`;
-  const table = report.levels.length === 0 ? "" : `${formatTable(tableOf(report))}\n${LEGEND}\n`;
+  const tables = [tableOf(report), stepTableOf(report)].filter((rows) => rows.length > 0);
+  const table = report.levels.length === 0 ? "" : `${tables.map(formatTable).join("\n")}\n${legendOf(report)}\n`;
   return (
     heading +
     table +
@@ -21,11 +26,11 @@ export function formatText(report: PerfReport): string {
 }
 
 /** How the requests travelled, such as "gRPC stream, batch size 4". */
-export function describeSetup({ protocol, streaming, sharedMemory, batchSize, version }: PerfReport): string {
+export function describeSetup({ protocol, streaming, sharedMemory, batchSize, version, dialect }: PerfReport): string {
   return [
     `${protocol === "grpc" ? "gRPC" : "HTTP"}${streaming ? " stream" : ""}`,
     sharedMemory !== "none" && `${sharedMemory === "cuda" ? "CUDA" : "system"} shared memory`,
-    `batch size ${batchSize}`,
+    dialect ? `${dialect} dialect` : `batch size ${batchSize}`,
     version && `version ${version}`,
   ]
     .filter(Boolean)
