@@ -2,19 +2,26 @@ import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
 import { formatTable, judge, type Row } from "./harness/report.js";
 import type { Effort } from "./harness/slices.js";
+import { backend } from "./sections/backend.js";
 import { clientCases } from "./sections/client-cases.js";
-import { clientsOnCanned, clientsOnTriton } from "./sections/clients.js";
+import { clientsOnCanned, clientsOnTriton, coldClients } from "./sections/clients.js";
+import { gateway } from "./sections/gateway.js";
 import { pipeline } from "./sections/pipeline.js";
 import { server } from "./sections/server.js";
 import { streams } from "./sections/streams.js";
+import { tokens } from "./sections/tokens.js";
 
 const SECTIONS = new Map<string, (effort: Effort) => Promise<Row[]>>([
   ["clients", clientsOnCanned],
+  ["cold", coldClients],
   ["triton", clientsOnTriton],
   ["cases", clientCases],
   ["server", server],
+  ["backend", backend],
   ["pipeline", pipeline],
   ["streams", streams],
+  ["tokens", tokens],
+  ["gateway", gateway],
 ]);
 
 const USAGE = `Usage: npm run bench -- [section ...] [--filter <pattern>] [--slices 5] [--slice-ms 250] [--json]

@@ -34,16 +34,18 @@ export const WARM_ROUNDS = 6;
 export async function interleave<Name extends string>(
   contenders: Readonly<Record<Name, () => Promise<number>>>,
   slices: number,
-  warmRounds = 1,
+  warmRounds: number | ((name: string) => number) = 1,
 ): Promise<Record<Name, Summary>> {
   const entries = Object.entries<() => Promise<number>>(contenders).map(([name, measure]) => ({
     name,
     measure,
+    first: -(typeof warmRounds === "number" ? warmRounds : warmRounds(name)),
     values: [] as number[],
   }));
-  for (let round = -warmRounds; round < slices; round++) {
+  for (let round = Math.min(0, ...entries.map(({ first }) => first)); round < slices; round++) {
     const shuffled = entries.map((entry) => ({ entry, key: Math.random() })).sort((a, b) => a.key - b.key);
     for (const { entry } of shuffled) {
+      if (round < entry.first) continue;
       const value = await entry.measure();
       if (round >= 0) entry.values.push(value);
     }

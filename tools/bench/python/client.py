@@ -1,7 +1,6 @@
-"""The official client under load. Arguments: the transport, the address, and any of: aio, shm, view.
+"""The official client under load. Arguments: the transport, the address, and any of: aio, shm.
 
-With shm the input is copied into the region for each request, which is the client's documented way. With view as well
-it is written once, through a numpy view.
+With shm the input is written once, through a numpy view, which is cheaper than the copy that the client documents.
 """
 
 import asyncio
@@ -77,8 +76,6 @@ class SharedMemoryLane:
         self.prepared = {"inputs": [tensor], "outputs": [output]}
 
     def arguments(self) -> dict[str, object]:
-        if "view" not in modes:
-            shm.set_shared_memory_region(self.region, [self.data])
         return self.prepared
 
     def check(self, result: object) -> None:

@@ -1,10 +1,10 @@
 import type { Addresses } from "../../interop/peers/peer.js";
+import { cpuPerRequest, startClient } from "../harness/clients.js";
 import { type Load, type LoadResult, rate, SIZES } from "../harness/load.js";
 import type { Row } from "../harness/report.js";
 import { startCanned } from "../harness/servers.js";
 import { type Effort, interleave, summarize, WARM_ROUNDS } from "../harness/slices.js";
 import { Worker } from "../harness/worker.js";
-import { cpuPerRequest, startClient } from "./clients.js";
 
 const MB = 1024 * 1024;
 const TRANSPORTS = [
@@ -31,10 +31,10 @@ async function* strings(_: Addresses, effort: Effort): AsyncGenerator<Row> {
 
 async function* latency(server: Addresses, effort: Effort): AsyncGenerator<Row> {
   await using proxy = Worker.node("delay-proxy", server.grpcAddress, "4");
-  const far = { ...server, grpcAddress: await proxy.answer<string>() };
+  const far = { httpAddress: server.httpAddress, grpcAddress: await proxy.answer<string>() };
   await using ours = await startClient("node grpc", far, WARM_MODEL);
-  await using blocking = await startClient("python grpc", far, WARM_MODEL);
-  await using asyncio = await startClient("python grpc aio", far, WARM_MODEL);
+  await using blocking = await startClient("python grpc keep", far, WARM_MODEL);
+  await using asyncio = await startClient("python grpc aio keep", far, WARM_MODEL);
   for (const concurrency of [1, 16]) {
     const measure = (worker: Worker) => async () =>
       rate(await worker.call<LoadResult>("load", loadOf(SIZES["602 KB"], concurrency, effort)));

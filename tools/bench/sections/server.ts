@@ -1,74 +1,86 @@
-import type { Addresses, Peer } from "../../interop/peers/peer.js";
-import { type Load, type LoadResult, rate, SIZES } from "../harness/load.js";
+import type { Peer } from "../../interop/peers/peer.js";
+import { openPerfAnalyzer } from "../../interop/peers/perf-analyzer.js";
+import { startClient } from "../harness/clients.js";
+import { type LoadResult, rate, SIZES } from "../harness/load.js";
 import type { Row } from "../harness/report.js";
-import { stageModels, startCanned, startOurs, startTheirs } from "../harness/servers.js";
-import { type Effort, interleave, WARM_ROUNDS } from "../harness/slices.js";
-import { Worker } from "../harness/worker.js";
-import { startClient } from "./clients.js";
+import { costUnderLoad, type Measured, withStatistics } from "../harness/server-load.js";
+import { stageModels, startBare, startOurs, startTheirs } from "../harness/servers.js";
+import { type Effort, interleave, summarize } from "../harness/slices.js";
+import type { Worker } from "../harness/worker.js";
 
 const peerName = "Triton, Python model";
 const RESPONSES_PER_STREAM = 2000;
+const WARM_ROUNDS = 2;
+const WORK = [
+  { title: "64 B", model: "identity", elements: SIZES["64 B"] },
+  { title: "602 KB", model: "identity", elements: SIZES["602 KB"] },
+  { title: "one hop", model: "hop", elements: SIZES["64 B"] },
+];
 
-interface Cell {
-  readonly name: string;
-  readonly load: Omit<Load, "durationMs">;
-  readonly atLeast: number;
-}
+type Side = "ours" | "peer" | "floor";
 
-function cellsFor(label: string): Cell[] {
-  return [1, 16].flatMap((concurrency) => [
-    ...(["64 B", "602 KB"] as const).map((size) => ({
-      name: `Identity, ${label}, ${size}, ${concurrency} at once`,
-      load: { model: "identity", elements: SIZES[size], concurrency },
-      atLeast: 1.2,
-    })),
-    {
-      name: `One BLS hop, ${label}, 64 B, ${concurrency} at once`,
-      load: { model: "hop", elements: SIZES["64 B"], concurrency },
-      atLeast: 1.5,
-    },
-  ]);
-}
-
-async function throughput(ours: Peer, triton: Peer, bare: Addresses, effort: Effort): Promise<Row[]> {
-  const rows: Row[] = [];
+/** CPU per request, and beside it the requests a second of the same slices. */
+async function costs(servers: Record<Side, Measured>, effort: Effort): Promise<Row[]> {
+  await using tool = await openPerfAnalyzer();
+  const [cpuRows, rateRows]: [Row[], Row[]] = [[], []];
   for (const [transport, label] of [
     ["http", "HTTP"],
     ["grpc", "gRPC"],
   ] as const) {
-    const cells = cellsFor(label).filter(({ name }) => effort.filter.test(name));
-    const streamName = "Decoupled responses, gRPC";
-    const streams = transport === "grpc" && effort.filter.test(streamName);
-    if (cells.length === 0 && !streams) continue;
-    // The hop model calls the identity model, so this warms both. Node's servers go last, so that they stay warm.
-    await using toTriton = await startClient(`node ${transport}`, triton, "hop");
-    await using toBare = await startClient(`node ${transport}`, bare, `canned_${SIZES["64 B"]}`);
-    await using toOurs = await startClient(`node ${transport}`, ours, "hop");
-    const measure =
-      (worker: Worker, load: Cell["load"], command = "load", scale = 1) =>
-      async () =>
-        scale * rate(await worker.call<LoadResult>(command, { ...load, durationMs: 2 * effort.sliceMs }));
-    for (const { name, load, atLeast } of cells) {
-      const { floor, ...result } = await interleave(
-        {
-          ours: measure(toOurs, load),
-          peer: measure(toTriton, load),
-          floor: measure(toBare, { ...load, model: `canned_${load.elements}` }),
-        },
+    const cells = WORK.flatMap(({ title, ...work }) =>
+      [1, 16].map((concurrency) => ({
+        name: `${label}, ${title}, ${concurrency} at once`,
+        load: { ...work, concurrency, durationMs: 3 * effort.sliceMs },
+      })),
+    ).filter(({ name }) => effort.filter.test(name));
+    if (cells.length === 0) continue;
+    // The hop model calls the identity model, so this warms both. Unlike perf_analyzer, it also checks every reply.
+    for (const side of [servers.peer, servers.ours])
+      await (await startClient(`node ${transport}`, side, "hop"))[Symbol.asyncDispose]();
+    for (const { name, load } of cells) {
+      const rates: Record<Side, number[]> = { ours: [], peer: [], floor: [] };
+      const measure = (side: Side) => async () => {
+        const cost = await costUnderLoad(
+          tool,
+          servers[side],
+          transport,
+          side === "floor" ? { ...load, model: "identity" } : load,
+        );
+        rates[side].push(cost.requestsPerSecond);
+        return cost.cpuMicroseconds;
+      };
+      const cpu = await interleave(
+        { ours: measure("ours"), peer: measure("peer"), floor: measure("floor") },
         effort.slices,
-        WARM_ROUNDS / 2,
+        WARM_ROUNDS,
       );
-      const noModel = { name: "Node, no model", ...floor };
-      rows.push({ name, unit: "requests/s", ...result, peerName, floor: noModel, target: { atLeast } });
-    }
-    if (streams) {
-      const load = { model: "emit", elements: RESPONSES_PER_STREAM, concurrency: 1 };
-      const read = (worker: Worker) => measure(worker, load, "stream", RESPONSES_PER_STREAM);
-      const result = await interleave({ ours: read(toOurs), peer: read(toTriton) }, effort.slices, WARM_ROUNDS / 2);
-      rows.push({ name: streamName, unit: "responses/s", ...result, peerName, target: { atLeast: 1.5 } });
+      const rateOf = (side: Side) => summarize(rates[side].slice(WARM_ROUNDS));
+      const floorName = { name: "Node, no model" };
+      cpuRows.push({
+        name: `CPU per request, ${name}`,
+        unit: "µs",
+        ...cpu,
+        peerName,
+        floor: { ...floorName, ...cpu.floor },
+        target: { atMost: 0.8 },
+      });
+      const measured = { ours: rateOf("ours"), peer: rateOf("peer"), floor: { ...floorName, ...rateOf("floor") } };
+      rateRows.push({ name: `Throughput, ${name}`, unit: "requests/s", ...measured, peerName, target: { atLeast: 1 } });
     }
   }
-  return rows;
+  return [...cpuRows, ...rateRows];
+}
+
+async function decoupled(ours: Peer, triton: Peer, effort: Effort): Promise<Row[]> {
+  const name = "Decoupled responses, gRPC";
+  if (!effort.filter.test(name)) return [];
+  await using toTriton = await startClient("node grpc", triton, "identity");
+  await using toOurs = await startClient("node grpc", ours, "identity");
+  const load = { model: "emit", elements: RESPONSES_PER_STREAM, concurrency: 1, durationMs: 2 * effort.sliceMs };
+  const read = (worker: Worker) => async () =>
+    RESPONSES_PER_STREAM * rate(await worker.call<LoadResult>("stream", load));
+  const result = await interleave({ ours: read(toOurs), peer: read(toTriton) }, effort.slices, WARM_ROUNDS);
+  return [{ name, unit: "responses/s", ...result, peerName, target: { atLeast: 1.5 } }];
 }
 
 async function startToReady(effort: Effort): Promise<Row[]> {
@@ -94,6 +106,7 @@ export async function server(effort: Effort): Promise<Row[]> {
   await using python = await stageModels("python", ["identity", "hop", "emit"]);
   await using ours = await startOurs(node.path);
   await using triton = await startTheirs(python.path);
-  await using bare = await startCanned();
-  return [...(await throughput(ours, triton, bare, effort)), ...startRows];
+  await using bare = await startBare();
+  const servers = { ours: withStatistics(ours), peer: withStatistics(triton), floor: bare };
+  return [...(await costs(servers, effort)), ...(await decoupled(ours, triton, effort)), ...startRows];
 }

@@ -1,16 +1,9 @@
-import { readFileSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
+import { residentMb } from "../harness/processes.js";
 import type { Row } from "../harness/report.js";
 import { stageModels, startOurs } from "../harness/servers.js";
 import { type Effort, summarize } from "../harness/slices.js";
 import { Worker } from "../harness/worker.js";
-
-/** The resident memory of a process and its children, in MB. */
-function residentMb(pid: number): number {
-  const kilobytes = Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]);
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean);
-  return children.reduce((total, child) => total + residentMb(Number(child)), kilobytes / 1024);
-}
 
 /** What streams cost in memory on each side: with a stalled reader, and over a million responses. */
 export async function streams(effort: Effort): Promise<Row[]> {
@@ -21,7 +14,7 @@ export async function streams(effort: Effort): Promise<Row[]> {
     await using server = await startOurs(repository.path);
     await using client = Worker.node("client", "grpc", server.grpcAddress);
     await client.call("startStream", { count: 10, elements: 1, pauseAt: [] });
-    const sides = { client: await client.call<number>("pid"), "server and stub": server.pid };
+    const sides = { client: client.pid, "server and model process": server.pid };
     rows.push(
       ...(await measure(client, () => Object.entries(sides).map(([side, pid]) => ({ side, mb: residentMb(pid) })))),
     );

@@ -1,4 +1,4 @@
-// Our clients under load. Arguments: the transport, the address, and any of: reuse, into, shm.
+// Our clients under load. Arguments: the transport, the address, and any of: http2, reuse, into, shm.
 import { type InferenceClient, Tracer } from "@x/client";
 import { tensor } from "@x/protocol";
 import { answerCommands } from "../harness/commands.js";
@@ -9,7 +9,11 @@ const [transport, address = "", ...modes] = process.argv.slice(2);
 const connect = async (options: { tracer?: Tracer }): Promise<InferenceClient> =>
   transport === "http"
     ? new (await import("@x/http")).HttpClient(address, options)
-    : new (await import("@x/grpc")).GrpcClient(address, { ...options, reuseStreams: modes.includes("reuse") });
+    : new (await import("@x/grpc")).GrpcClient(address, {
+        ...options,
+        ...(modes.includes("http2") && { channel: "http2" }),
+        reuseStreams: modes.includes("reuse"),
+      });
 const client = await connect({});
 const tracedClient = await connect({ tracer: new Tracer() });
 
@@ -78,10 +82,11 @@ async function readStream(
   count: number,
   elements: number,
   onResponse?: (index: number) => Promise<boolean> | boolean,
+  model = "emit",
 ): Promise<void> {
   let index = 0;
   const inputs = { COUNT: tensor(Int32Array.of(count)), SIZE: tensor(Int32Array.of(elements)) };
-  for await (const { outputs } of client.inferStream("emit", inputs)) {
+  for await (const { outputs } of client.inferStream(model, inputs)) {
     const data = outputs["OUT"]?.data;
     if (data?.length !== elements || data[0] !== index) throw new Error(`response ${index} is wrong`);
     if (onResponse && !(await onResponse(index))) return;
@@ -90,7 +95,8 @@ async function readStream(
   if (index !== count) throw new Error(`${index} of ${count} responses came`);
 }
 
-const stream = (slice: Load): Promise<unknown> => runLanes([() => readStream(slice.elements, 1)], slice);
+const stream = (slice: Load): Promise<unknown> =>
+  runLanes([() => readStream(slice.elements, 1, undefined, slice.model)], slice);
 
 /** Reads until response `pauseAt[i]`, answers, and waits for the next command, so that the driver can look at memory. */
 let resume: (() => Promise<void>) | undefined;
@@ -123,7 +129,6 @@ await answerCommands({
   startStream,
   resumeStream: () => resume?.(),
   release,
-  pid: () => process.pid,
 });
 await release();
 await Promise.all([client.close(), tracedClient.close()]);

@@ -1,7 +1,8 @@
 // Embeds one text over and over: through the served pipeline, or on onnxruntime-node alone. Arguments: the gRPC address
 // and the ONNX file.
 import { GrpcClient } from "@x/grpc";
-import { mapValues, tensor } from "@x/protocol";
+import { tensor } from "@x/protocol";
+import { mapValues } from "@x/protocol/internal";
 import type { InferenceSession } from "onnxruntime-node";
 import { answerCommands } from "../harness/commands.js";
 import { rate, runLanes } from "../harness/load.js";
