@@ -9,8 +9,13 @@ permissions:
 
 jobs:
   run:
-    runs-on: ubuntu-22.04
-    timeout-minutes: 90
+    name: ${{ matrix.group }}
+    strategy:
+      fail-fast: false
+      matrix:
+        group: [unit, static, endurance, interop, release, node24]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
@@ -20,4 +25,4 @@ jobs:
         with:
           python-version: "3.11"
       - uses: mamba-org/setup-micromamba@v2
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ matrix.group }}

@@ -41,18 +41,14 @@ const TCP_FAULTS = ["reset", "cut", "stall"] as const;
 /** Every way to reach a server over a socket. */
 export const routes: readonly Route[] = [
   { name: "HTTP", address: "httpAddress", faults: TCP_FAULTS, connect: (address) => new HttpClient(address) },
-  {
-    name: "gRPC",
-    address: "grpcAddress",
-    faults: [...TCP_FAULTS, "goaway"],
-    connect: (address) => new GrpcClient(address),
-  },
-  {
-    name: "gRPC with reuseStreams",
-    address: "grpcAddress",
-    faults: [...TCP_FAULTS, "goaway"],
-    connect: (address) => new GrpcClient(address, { reuseStreams: true }),
-  },
+  ...(["grpc-js", "http2"] as const).flatMap((channel) =>
+    [false, true].map((reuseStreams): Route => ({
+      name: `gRPC on ${channel}${reuseStreams ? " with reuseStreams" : ""}`,
+      address: "grpcAddress",
+      faults: [...TCP_FAULTS, "goaway"],
+      connect: (address) => new GrpcClient(address, { channel, reuseStreams }),
+    })),
+  ),
 ];
 
 /**

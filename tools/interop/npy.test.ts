@@ -2,7 +2,7 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { plainValues } from "@x/protocol";
+import { plainValues } from "@x/protocol/internal";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { readNpy } from "../../packages/cli/src/npy/read.js";
 import { writeNpy } from "../../packages/cli/src/npy/write.js";

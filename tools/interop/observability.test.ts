@@ -13,8 +13,8 @@ import { startTriton } from "./peers/triton.js";
 const CACHE_BYTES = 1 << 20;
 /** Triton's memory pool, the timings inside its cache library, and its summaries of those. */
 const ONLY_TRITON = /^nv_pinned_|^nv_cache_(lookup|insertion)_duration|^nv_cache_\w+_summary/;
-/** Newer than this Triton, and the summaries that it leaves out for a model with a cache. */
-const ONLY_OURS = /^nv_model_load_duration|^nv_inference_request_summary_us.*identity/;
+/** Our own, one that is newer than this Triton, and the summaries that it leaves out for a model with a cache. */
+const ONLY_OURS = /^xinfer_|^nv_model_load_duration|^nv_inference_request_summary_us.*identity/;
 const MEASURED = /_us\{|_us_sum|_duration_per_model|^nv_cpu_|^nv_cache_util/;
 
 interface Observed {

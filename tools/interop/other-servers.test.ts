@@ -20,8 +20,12 @@ describe.each([
     return () => peer.close();
   });
 
-  describe.each(["http", "grpc"] as const)("%s", (transport) => {
-    const { client } = networkTarget("triton", transport, () => peer);
+  describe.each([
+    ["http", "http", undefined],
+    ["grpc on grpc-js", "grpc", { channel: "grpc-js" }],
+    ["grpc on http2", "grpc", { channel: "http2" }],
+  ] as const)("%s", (_, transport, options) => {
+    const { client } = networkTarget("triton", transport, () => peer, options);
 
     test("health and metadata", async () => {
       expect([await client().isServerLive(), await client().isServerReady()]).toEqual([true, true]);
@@ -33,7 +37,7 @@ describe.each([
       });
     });
 
-    test.each(datatypes)("E2, E8: %s comes back as it went", async (datatype) => {
+    test.each(datatypes)("%s comes back as it went", async (datatype) => {
       const tensors = [samples[datatype]];
       expect(echoed(await client().infer("echo", echoInputs(tensors)))).toEqual(sent(tensors));
     });

@@ -1,6 +1,6 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { ClientOptions, InferenceClient, Interceptor } from "@x/client";
 import { GrpcClient } from "@x/grpc";
 import { HttpClient } from "@x/http";
@@ -37,7 +37,7 @@ const sameBytes = (a: unknown, b: Float32Array) =>
 describe.each([
   ["the real Triton", () => startTriton({ models: MODELS })],
   ["our server", startOurs],
-])("%s", (_, start) => {
+])("%s", (name, start) => {
   let server: Server;
   beforeAll(async () => {
     server = await start();
@@ -162,6 +162,24 @@ describe.each([
       await using other = connect();
       expect((await other.infer("sleep", delay(0))).outputs.TURN!.shape).toEqual([1, 1]);
       expect(await other.getSystemSharedMemoryStatus()).toEqual([]);
+    });
+
+    test("a region that is in use cannot be unregistered on Triton 2.51, and serves until its last user ends on ours", async () => {
+      await using client = connect();
+      await using region = SystemRegion.create({ byteSize: 4 });
+      await region.register(client);
+      const journal = join(await mkdtemp(join(tmpdir(), "xinfer-shm-")), "journal");
+      await writeFile(journal, "");
+      const options = { parameters: { journal }, outputs: { TURN: { into: region.slice() } } };
+      const call = client.infer("sleep", { DELAY_MS: tensor(Uint32Array.of(600_000), { shape: [1, 1] }) }, options);
+      await vi.waitFor(async () => expect(await readFile(journal, "utf8")).toContain("started"), { timeout: 30_000 });
+      const outcome = await client.unregisterSystemSharedMemory(region.name).then(() => "deferred", String);
+      expect(await client.getSystemSharedMemoryStatus()).toMatchObject([{ name: region.name }]);
+      await rm(dirname(journal), { recursive: true });
+      expect((await call).outputs.TURN!.data[0]).toBeGreaterThan(0);
+      expect(outcome).toMatch(name === "our server" ? "deferred" : /in use/);
+      if (name === "our server") expect(await client.getSystemSharedMemoryStatus()).toEqual([]);
+      else await vi.waitFor(() => client.unregisterSystemSharedMemory(region.name), { timeout: 30_000 });
     });
 
     test("the official client's system regions work", async () => {

@@ -6,7 +6,7 @@ import { beforeAll, expect, test } from "vitest";
 import { selfSigned } from "../certificates.js";
 import { addend, EVENTUALLY, expectFailure, pair, rows, scratchFolder } from "../conformance/test/helpers.js";
 import { networkSuites } from "../conformance/test/suite.js";
-import { addressOf, connect } from "../conformance/test/target.js";
+import { addressOf, CHANNELS, connect } from "../conformance/test/target.js";
 import type { Peer } from "./peers/peer.js";
 import { startTriton } from "./peers/triton.js";
 
@@ -19,7 +19,7 @@ beforeAll(async () => {
 
 networkSuites("triton", () => triton);
 
-test("S5: a step after the idle limit says that the sequence may have expired", async () => {
+test("a step after the idle limit says that the sequence may have expired", async () => {
   await using own = await startTriton({ models: ["accumulate"] });
   await using admin = new GrpcClient(own.grpcAddress);
   const config = await admin.getModelConfig("accumulate");
@@ -43,8 +43,10 @@ test("gRPC with mutual TLS works, and not without the client's certificate", asy
   const files = [`--grpc-server-cert=${certFile}`, `--grpc-server-key=${keyFile}`, `--grpc-root-cert=${certFile}`];
   await using secured = await startTriton({ models: ["simple"], args: ["--grpc-use-ssl-mutual=true", ...files] });
 
-  await using known = new GrpcClient(secured.grpcAddress, { tls: { ca: cert, cert, key } });
-  expect((await known.infer("simple", pair)).outputs.OUTPUT0).toEqual(rows(7));
-  await using anonymous = new GrpcClient(secured.grpcAddress, { tls: { ca: cert } });
-  await expectFailure(anonymous.infer("simple", pair), "UNAVAILABLE");
+  for (const channel of CHANNELS) {
+    await using known = new GrpcClient(secured.grpcAddress, { channel, tls: { ca: cert, cert, key } });
+    expect((await known.infer("simple", pair)).outputs.OUTPUT0).toEqual(rows(7));
+    await using anonymous = new GrpcClient(secured.grpcAddress, { channel, tls: { ca: cert } });
+    await expectFailure(anonymous.infer("simple", pair), "UNAVAILABLE");
+  }
 });

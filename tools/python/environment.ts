@@ -8,7 +8,15 @@ import { findInterpreter, type Interpreter } from "./interpreter.js";
 import { run, type RunOptions } from "../run.js";
 
 /** The files in `tools/python/requirements`. */
-export type EnvironmentName = "kserve" | "mlserver" | "onnx" | "perfetto" | "triton" | "tritonclient";
+export type EnvironmentName =
+  | "kserve"
+  | "mlserver"
+  | "onnx"
+  | "openai"
+  | "perfetto"
+  | "transformers"
+  | "triton"
+  | "tritonclient";
 
 /** A virtual environment. Start its packages through `python`: the scripts in `bin` name a folder that has moved. */
 export interface PythonEnvironment {

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
 import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel } from "@microsoft/api-extractor";
 import { fromRoot } from "../paths.js";
-import { type EntryPoint, entryPoints, listPackages, type Package } from "./packages.js";
+import { type EntryPoint, publicEntryPoints, listPackages, type Package } from "./packages.js";
 
 const update = process.argv.includes("--update");
 const drafts = fromRoot(".cache", "api");
@@ -17,7 +17,7 @@ function configFor(pack: Package, entry: EntryPoint): ExtractorConfig {
     configObject: {
       projectFolder: pack.directory,
       mainEntryPointFilePath: join(pack.directory, entry.types),
-      compiler: { overrideTsconfig: { compilerOptions, files: entryPoints(pack).map(({ types }) => types) } },
+      compiler: { overrideTsconfig: { compilerOptions, files: publicEntryPoints(pack).map(({ types }) => types) } },
       newlineKind: "lf",
       apiReport: {
         enabled: true,
@@ -38,7 +38,7 @@ function staleSnapshots(pack: Package): string[] {
   if (update) rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
   // The raw messages are generated from the protos, which `buf breaking` guards.
-  const configs = entryPoints(pack)
+  const configs = publicEntryPoints(pack)
     .filter(({ subpath }) => subpath !== "/messages")
     .map((entry) => configFor(pack, entry));
   const compilerState = CompilerState.create(configs[0]!);

@@ -6,6 +6,8 @@ import { fromRoot } from "../paths.js";
 export interface Manifest {
   readonly name: string;
   readonly version: string;
+  readonly files: readonly string[];
+  readonly main?: string;
   readonly exports: Readonly<Record<string, string | { readonly types: string; readonly default: string }>>;
   readonly dependencies?: Readonly<Record<string, string>>;
   readonly bin?: Readonly<Record<string, string>>;
@@ -45,4 +47,9 @@ export function entryPoints({ manifest }: Package): EntryPoint[] {
   return Object.entries(manifest.exports).flatMap(([key, target]) =>
     typeof target === "string" ? [] : [{ subpath: key.slice(1), types: target.types, code: target.default }],
   );
+}
+
+/** The modules that programs may import. Those under `/internal` are for our own packages. */
+export function publicEntryPoints(pack: Package): EntryPoint[] {
+  return entryPoints(pack).filter(({ subpath }) => !/^\/internal(\/|$)/.test(subpath));
 }

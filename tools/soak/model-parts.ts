@@ -8,5 +8,5 @@ export const VECTORS = {
 
 /** Tells the soak which process to kill. */
 export function announce({ log, name }: ModelContext): void {
-  log.info(`stub of ${name} is ${process.pid}`);
+  log.info(`process of ${name} is ${process.pid}`);
 }

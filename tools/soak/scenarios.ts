@@ -22,7 +22,8 @@ function ramp(seed: number, length: number): Int32Array {
   return values;
 }
 
-function expectValues({ outputs }: InferResponse, length: number, expected: (index: number) => number): void {
+/** Checks every element of a response. */
+export function expectValues({ outputs }: InferResponse, length: number, expected: (index: number) => number): void {
   const values = outputs["Y"]!.data as Int32Array;
   assert.equal(values.length, length, "a response has the wrong length");
   const wrong = values.findIndex((value, index) => value !== expected(index));
@@ -45,6 +46,19 @@ async function readStream({ streams, seed, length }: Turn, responses: number, le
   assert.equal(seen, responses, "a stream ended normally with the wrong number of responses");
 }
 
+/** Starts a sequence's steps without waiting. Any step may fail, but none may give a sum that lacks an earlier one. */
+export async function queuedSteps(client: InferenceClient, seed: number): Promise<void> {
+  await using sequence = client.sequence("sum");
+  const steps = [1, 2, 3, 4].map(async (step) => {
+    const response = await sequence.infer({ X: tensor(Int32Array.of(seed)) }, { end: step === 4 });
+    expectValues(response, 1, () => step * seed);
+  });
+  const failures = (await Promise.allSettled(steps)).flatMap((step) =>
+    step.status === "rejected" ? [step.reason as unknown] : [],
+  );
+  if (failures.length > 0) throw failures.find((failure) => !isInferenceError(failure)) ?? failures[0];
+}
+
 /** The kinds of traffic. Each throws an `AssertionError` for a wrong value, and lets any unplanned failure through. */
 export const SCENARIOS: Readonly<Record<string, (turn: Turn) => Promise<void>>> = {
   plain: addsOne("add"),
@@ -63,6 +77,7 @@ export const SCENARIOS: Readonly<Record<string, (turn: Turn) => Promise<void>>> 
       expectValues(response, 1, () => step * seed);
     }
   },
+  queuedSteps: ({ client, seed, track }) => track(queuedSteps(client, seed)),
   async refused({ client, seed, track }) {
     const outcome: unknown = await track(client.infer("add", { X: tensor(Int32Array.of(-seed)) })).catch(
       (thrown: unknown) => thrown,

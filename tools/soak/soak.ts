@@ -1,11 +1,11 @@
-// Sends mixed requests to a server whose stubs are being killed: npm run test:soak -- [--requests=N] [--seed=N]
+// Sends mixed requests to a server whose model processes are being killed: npm run test:soak -- [--requests=N] [--seed=N]
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { GrpcClient } from "@x/grpc";
 import { HttpClient } from "@x/http";
 import { isInferenceError, tensor } from "@x/protocol";
 import { serve } from "@x/stub";
+import { eventually, PATIENCE_MS } from "./eventually.js";
 import { exists, heldResources } from "./leftovers.js";
 import { retainedBytes } from "./memory.js";
 import { SCENARIOS } from "./scenarios.js";
@@ -14,10 +14,8 @@ const CONCURRENCY = 48;
 const KILLS = 30;
 const ROUNDS = 4;
 const LARGE_LENGTH = 50_000;
-/** A request without an outcome by then counts as lost. */
-const PATIENCE_MS = 60_000;
 const ALLOWED_GROWTH_BYTES = 4 * 2 ** 20;
-/** The failures that a killed stub explains. */
+/** The failures that a killed process explains. */
 const KILLED = /was killed by SIGKILL|sequence/;
 
 const { values } = parseArgs({
@@ -29,11 +27,11 @@ assert.ok(Number.isInteger(total) && total > 0 && state >= 1, "--requests and --
 const below = (bound: number): number => (state = (state * 48_271) % 2_147_483_647) % bound;
 
 const heldBefore = heldResources();
-const stubs: number[] = [];
+const processIds: number[] = [];
 const victims = new Set<number>();
 function notice(line: string): void {
-  const [, model, processId] = /stub of (\w+) is (\d+)/.exec(line) ?? [];
-  if (processId) stubs.push(Number(processId));
+  const [, model, processId] = /process of (\w+) is (\d+)/.exec(line) ?? [];
+  if (processId) processIds.push(Number(processId));
   if (processId && model !== "steady") victims.add(Number(processId));
   assert.doesNotMatch(line, /nothing handled|channel is broken|uncaught/);
 }
@@ -42,7 +40,7 @@ const logger = { debug: notice, info: notice, warn: notice, error: notice };
 const server = await serve({ repository: new URL("models", import.meta.url), logger });
 const options = { timeoutMs: PATIENCE_MS, retry: false } as const;
 const network = [new HttpClient(server.httpAddress, options), new GrpcClient(server.grpcAddress, options)] as const;
-// Most traffic stays in memory, so that the time goes to the stubs and not to the front ends.
+// Most traffic stays in memory, so that the time goes to the model processes and not to the front ends.
 const streamClients = [network[1], server.client, server.client, server.client];
 const clients = [network[0], ...streamClients];
 const scenarios = Object.values(SCENARIOS);
@@ -81,35 +79,31 @@ async function work(until: number): Promise<void> {
   }
 }
 
-async function eventually(what: string, holds: () => boolean | Promise<boolean>): Promise<void> {
-  for (const start = Date.now(); !(await holds()); await sleep(50)) assert.ok(Date.now() - start < PATIENCE_MS, what);
-}
-
 const startMs = performance.now();
-const memory: { server: number; stub: number }[] = [];
+const memory: { server: number; model: number }[] = [];
 for (let round = 1; round <= ROUNDS; round++) {
   await Promise.all(Array.from({ length: CONCURRENCY }, () => work((total * round) / ROUNDS)));
   await eventually("the server did not become ready again", () => server.client.isServerReady());
   const { outputs } = await server.client.infer("steady", { X: tensor(new Int32Array(0)) });
-  const held = { server: await retainedBytes(), stub: outputs["Y"]!.data[0] as number };
+  const held = { server: await retainedBytes(), model: outputs["Y"]!.data[0] as number };
   const megabytes = (bytes: number): string => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
   memory.push(held);
   console.log(
-    `${counts.sent} requests, ${counts.killed} stubs killed, ${counts.failedByKills} requests failed by that;`,
-    `retained: server ${megabytes(held.server)}, stub ${megabytes(held.stub)}; resident ${megabytes(process.memoryUsage.rss())}`,
+    `${counts.sent} requests, ${counts.killed} processes killed, ${counts.failedByKills} requests failed by that;`,
+    `retained: server ${megabytes(held.server)}, model process ${megabytes(held.model)}; resident ${megabytes(process.memoryUsage.rss())}`,
   );
 }
 
 assert.equal(counts.settled, counts.sent, "some requests have no outcome");
-assert.ok(counts.killed > 0, "no stub was killed");
+assert.ok(counts.killed > 0, "no process was killed");
 assert.ok(counts.failedByKills <= counts.killed * CONCURRENCY, "more requests failed than were in flight at the kills");
-for (const side of ["server", "stub"] as const) {
+for (const side of ["server", "model"] as const) {
   const growth = memory.at(-1)![side] - memory[0]![side];
   assert.ok(growth < ALLOWED_GROWTH_BYTES, `the ${side} grew by ${growth} bytes after the first round`);
 }
 await Promise.all(network.map((client) => client.close()));
 assert.ok(await server.shutdown({ timeoutMs: PATIENCE_MS }), "requests were still in flight at the end");
-assert.deepEqual(stubs.filter(exists), [], "stubs outlived the server");
+assert.deepEqual(processIds.filter(exists), [], "model processes outlived the server");
 await eventually("sockets or shared memory were left behind", () =>
   heldResources().every((entry) => heldBefore.includes(entry)),
 );

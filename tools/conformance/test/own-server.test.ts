@@ -16,13 +16,13 @@ const doubler = defineModel({
 const inputs = { X: tensor(Float32Array.of(21)) };
 
 describe.each(["http", "grpc"] as const)("%s", (transport) => {
-  test("E12: a unit test starts a server with one model on a free port", async () => {
+  test("a unit test starts a server with one model on a free port", async () => {
     await using server = await serve({ models: { doubler } });
     await using client = connect({ transport }, addressOf(server, transport));
     expect(only(await client.infer("doubler", inputs))).toBe(42);
   });
 
-  test("S5: a step after the idle limit fails, and says that the sequence may have expired", async () => {
+  test("a step after the idle limit fails, and says that the sequence may have expired", async () => {
     const config = { sequenceBatching: { maxSequenceIdleMicroseconds: 1000 } };
     await using server = await serve({ models: { brief: { ...doubler, config } } });
     await using client = connect({ transport }, addressOf(server, transport));
@@ -36,7 +36,7 @@ describe.each(["http", "grpc"] as const)("%s", (transport) => {
 test.each([
   ["a leftover template variable", "max_batch_size: ${max_batch}", /\$\{max_batch\}/],
   ["a misspelled field", "max_bach_size: 8", /max_bach_size.*max_batch_size/],
-])("E11: a config with %s is refused with its file, line and cause", async (_, line, cause) => {
+])("a config with %s is refused with its file, line and cause", async (_, line, cause) => {
   const repository = scratchFolder();
   mkdirSync(join(repository, "model", "1"), { recursive: true });
   writeFileSync(join(repository, "model", "config.pbtxt"), `backend: "node"\n${line}\n`);

@@ -12,7 +12,7 @@ import { sequenceCases } from "./cases/sequences.js";
 import { sharedStreamCases } from "./cases/shared-streams.js";
 import { generateCases, streamCases } from "./cases/streams.js";
 import { jsonCases, tensorCases } from "./cases/tensors.js";
-import { addressOf, connect, noticesEarlyLeaving, type Target } from "./target.js";
+import { addressOf, CHANNELS, connect, noticesEarlyLeaving, type Target } from "./target.js";
 
 /** Declares every case that a target's transport can express. */
 export function conformanceSuite(target: Target): void {
@@ -47,16 +47,29 @@ export function networkTarget(
   let client: InferenceClient | undefined;
   const address = (): string => addressOf(addresses(), transport);
   afterAll(() => client?.close());
-  return { server, transport, address, client: () => (client ??= connect({ transport }, address(), options)) };
+  return {
+    server,
+    transport,
+    channel: options?.channel,
+    address,
+    client: () => (client ??= connect({ transport }, address(), options)),
+  };
 }
 
-/** Declares the suite on HTTP and gRPC, and its unary inference again over reused streams. */
+/** Declares the suite on HTTP and on both gRPC channels, and its unary inference again over reused streams. */
 export function networkSuites(server: Target["server"], addresses: () => Addresses): void {
-  describe.each(["http", "grpc"] as const)("%s", (transport) => {
-    conformanceSuite(networkTarget(server, transport, addresses));
+  describe("http", () => {
+    conformanceSuite(networkTarget(server, "http", addresses));
   });
-  describe("grpc with reuseStreams", () => {
-    const target = networkTarget(server, "grpc", addresses, { reuseStreams: true });
-    for (const cases of [tensorCases, inferenceCases, sequenceCases]) cases(target);
+  describe("http on fetch", () => {
+    const target = networkTarget(server, "http", addresses, { fetch });
+    for (const cases of [discoveryCases, tensorCases, inferenceCases, sequenceCases, generateCases]) cases(target);
+  });
+  describe.each(CHANNELS)("grpc on %s", (channel) => {
+    conformanceSuite(networkTarget(server, "grpc", addresses, { channel }));
+    describe("with reuseStreams", () => {
+      const target = networkTarget(server, "grpc", addresses, { channel, reuseStreams: true });
+      for (const cases of [tensorCases, inferenceCases, sequenceCases]) cases(target);
+    });
   });
 }

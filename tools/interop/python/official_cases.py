@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from types import ModuleType
 from typing import TYPE_CHECKING
 from unittest import TestCase
@@ -130,6 +131,10 @@ class Cases(TestCase if TYPE_CHECKING else object):  # A mix-in: only its subcla
 
         before = count()
         self.client.infer("simple", self.rows())
+        # Triton counts a request after it has answered it.
+        deadline = time.monotonic() + 10
+        while count() == before and time.monotonic() < deadline:
+            time.sleep(0.01)
         self.assertEqual(count(), before + 1)
 
     def test_settings(self) -> None:

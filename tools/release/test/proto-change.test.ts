@@ -1,8 +1,9 @@
 import { afterEach, beforeAll, expect, test } from "vitest";
+import { listPackages } from "../packages.js";
 import { copyOfRepository } from "./scratch.js";
 
 const PROTO = "proto/inference/model_config.proto";
-const DEPENDENTS = ["protocol", "client", "http", "grpc", "shm", "stub", "cli"].map((name) => `@x/${name}#build`);
+const DEPENDENTS = listPackages().map(({ manifest }) => `${manifest.name}#build`);
 let copy;
 
 beforeAll(async () => {

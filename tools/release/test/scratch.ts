@@ -14,7 +14,7 @@ afterAll(() => {
 const inherited = Object.keys(process.env).filter((name) =>
   /^npm_(config_(local_)?prefix|package_|lifecycle_)|^(NODE_PATH|VITEST)/.test(name),
 );
-const cleanEnv = {
+export const cleanEnv = {
   ...Object.fromEntries(inherited.map((name) => [name, undefined])),
   PATH: process.env.PATH.split(":")
     .filter((folder) => !folder.includes("node_modules"))

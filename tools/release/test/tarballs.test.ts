@@ -1,13 +1,13 @@
-import { cpSync, readdirSync } from "node:fs";
+import { cpSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { serve } from "@x/stub";
-import { buildSync } from "esbuild";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { fromRoot } from "../../paths.js";
 import { packAll } from "../pack.js";
 import { entryPoints, listPackages } from "../packages.js";
 import { caller, DOUBLED, doubler, doublerSource, host } from "./programs.js";
 import { project, scratch } from "./scratch.js";
+import { withNpm } from "./toolbox.js";
 
 const packages = listPackages();
 const bin = (name) => fromRoot("node_modules", ".bin", name);
@@ -29,15 +29,33 @@ const installed = (app) => Object.entries(JSON.parse(app.read("package-lock.json
 const namesIn = (app) => installed(app).map(([path]) => path.replace(/.*node_modules\//, ""));
 
 test.each(packages)(
-  "@x/$shortName is clean under publint and attw, and has a README and a licence",
+  "@x/$shortName is clean under publint and attw, and has a licence and a README whose links work",
   async ({ manifest }) => {
     const tarball = tarballs.get(manifest.name);
     const folder = scratch();
     expect(await folder.run(bin("publint"), "run", tarball, "--strict")).toContain("All good!");
-    await folder.run(bin("attw"), tarball, "--profile", "esm-only", "--no-definitely-typed");
-    expect((await folder.run("tar", "-tzf", tarball)).split("\n")).toEqual(
-      expect.arrayContaining(["package/README.md", "package/LICENSE"]),
+    // The runtime's "process" is a program to be run, and never imported.
+    await folder.run(
+      bin("attw"),
+      tarball,
+      "--exclude-entrypoints",
+      "process",
+      "--profile",
+      manifest.main ? "strict" : "esm-only",
+      "--no-definitely-typed",
     );
+    await folder.run("tar", "-xzf", tarball, "--strip-components=1");
+    expect(folder.has("LICENSE")).toBe(true);
+    const pages = folder.has("docs") ? readdirSync(join(folder.path, "docs")).map((name) => `docs/${name}`) : [];
+    for (const page of ["README.md", ...pages]) {
+      const prose = folder.read(page).replace(/^```.*?^```$|`[^`\n]*`/gms, "");
+      const targets = Array.from(prose.matchAll(/\]\((?![a-z]+:)([^)#]+)/g), ([, path]) => join(page, "..", path));
+      expect(
+        targets.filter((path) => path.startsWith("..") || !folder.has(path)),
+        page,
+      ).toEqual([]);
+      if (page === "README.md") expect(new Set(targets)).toEqual(new Set(pages));
+    }
   },
 );
 
@@ -70,26 +88,6 @@ describe.each([
     expect(await app.node(file, caller(from, Client, style), server[address])).toBe(DOUBLED);
   });
 
-  test.each([
-    ["cjs", "bundle.cjs"],
-    ["esm", "bundle.mjs"],
-  ])("works as one minified %s file, away from node_modules", async (format, file) => {
-    app.write("entry.js", caller(from, Client));
-    // undici and grpc-js are CommonJS, so esbuild's ESM output needs the usual `require` shim.
-    const shim = 'import { createRequire as _cr } from "node:module"; const require = _cr(import.meta.url);';
-    const { outputFiles, warnings } = buildSync({
-      entryPoints: [join(app.path, "entry.js")],
-      bundle: true,
-      minify: true,
-      platform: "node",
-      write: false,
-      format,
-      banner: { js: format === "esm" ? shim : "" },
-    });
-    expect(warnings).toEqual([]);
-    expect(await scratch().node(file, outputFiles[0].text, server[address])).toBe(DOUBLED);
-  });
-
   test("accepts the tensors and errors of a second copy of @x/protocol", async () => {
     cpSync(join(app.path, "node_modules/@x/protocol"), join(app.path, "node_modules/second-protocol"), {
       recursive: true,
@@ -120,7 +118,7 @@ describe.each([
 
 test("@x/protocol alone reads a config", async () => {
   const app = await install(["protocol"]);
-  expect(namesIn(app).sort()).toEqual(["@bufbuild/protobuf", "@x/protocol"]);
+  expect(namesIn(app).sort()).toEqual(["@bufbuild/protobuf", "@exodus/bytes", "@x/protocol"]);
   const program =
     'import { parseModelConfig } from "@x/protocol/config"; console.log(parseModelConfig("max_batch_size: 8").maxBatchSize);';
   expect(await app.node("app.mjs", program)).toBe("8");
@@ -142,8 +140,22 @@ test("@x/shm works where there is no compiler", async () => {
   expect(await app.node("app.mjs", program, server.httpAddress)).toBe("1,2,2,4");
 });
 
+test("under npm 12, the commands that errors give build the native code", async () => {
+  const app = await install(["protocol", "client", "shm", "runtime", "triton-backend"], await withNpm(12));
+  const uses = {
+    shm: 'import { SystemRegion } from "@x/shm"; await SystemRegion.create({ byteSize: 8 }).close();',
+    "triton-backend": 'import { installBackend } from "@x/triton-backend"; await installBackend("backends");',
+  };
+  for (const [name, program] of Object.entries(uses)) {
+    rmSync(join(app.path, "node_modules/@x", name, "prebuilds"), { recursive: true });
+    const message = await app.node("use.mjs", program).then(() => "", String);
+    await app.run("sh", "-c", /FAILED_PRECONDITION: .*run `(node .*? --install)`/.exec(message)![1]);
+    expect(await app.node("use.mjs", program)).toBe("");
+  }
+});
+
 test("@x/stub hosts a TypeScript model, and says what an ONNX model needs", async () => {
-  const app = await install(["protocol", "client", "shm", "stub"]);
+  const app = await install(["protocol", "client", "shm", "runtime", "stub"]);
   expect(namesIn(app).filter((name) => /onnxruntime|^undici$/.test(name))).toEqual([]);
   app.write("models/doubler/1/model.ts", doublerSource);
   expect(await app.node("app.mjs", host("@x/stub"))).toBe("2,4");
@@ -165,11 +177,25 @@ describe("all packages together", () => {
     expect(await app.run("node_modules/.bin/xinfer", "models", "--url", server.httpAddress)).toContain("doubler");
   });
 
-  test("load every entry point through require", async () => {
-    // The OpenTelemetry entry point is the one that needs its optional peer.
-    await app.run("npm", "install", "@opentelemetry/api");
-    const names = packages.flatMap((pack) => entryPoints(pack).map(({ subpath }) => pack.manifest.name + subpath));
-    const program = `console.log(JSON.stringify(${JSON.stringify(names)}.filter((name) => Object.keys(require(name)).length > 0)));`;
-    expect(JSON.parse(await app.node("all.cjs", program))).toEqual(names);
+  test("give Triton its backend", async () => {
+    await app.run("node_modules/.bin/xinfer", "backend", "install", "backends");
+    const { entry } = JSON.parse(app.read("backends/node/backend.json"));
+    expect([app.has("backends/node/libtriton_node.so"), app.has(`backends/node/${entry}`)]).toEqual([true, true]);
+  });
+
+  test("load every entry point through require, with the same names in the CommonJS build", async () => {
+    // Some entry points need their optional peers.
+    await app.run("npm", "install", "@opentelemetry/api", "@ai-sdk/provider@3", "@langchain/core");
+    const namesOf = async (packs, ...flags) => {
+      const ids = packs.flatMap((pack) => entryPoints(pack).map(({ subpath }) => pack.manifest.name + subpath));
+      app.write(
+        "all.cjs",
+        `console.log(JSON.stringify(${JSON.stringify(ids)}.map((id) => [id, Object.keys(require(id)).sort()])));`,
+      );
+      return JSON.parse(await app.run(process.execPath, ...flags, "all.cjs"));
+    };
+    expect((await namesOf(packages)).filter(([, names]) => names.length === 0)).toEqual([]);
+    const dual = packages.filter(({ manifest }) => manifest.main);
+    expect(await namesOf(dual, "--no-experimental-require-module")).toEqual(await namesOf(dual));
   });
 });

@@ -20,7 +20,7 @@ export function cancellationCases({ client }: Target): void {
     await journal.expectEvent("cancelled");
   });
 
-  test("E10: a slow model ends in DEADLINE_EXCEEDED, and is free again afterwards", async () => {
+  test("a call to a slow model ends in DEADLINE_EXCEEDED, and the model is free again afterwards", async () => {
     await expectFailure(client().infer("sleep", sleepFor(FOREVER_MS), { timeoutMs: 100 }), "DEADLINE_EXCEEDED");
     expect(only(await client().infer("sleep", sleepFor(0)))).toBeGreaterThan(0);
   });

@@ -26,7 +26,7 @@ export function connectionCases(target: Target): void {
     expect(await client.isModelReady("simple", options)).toBe(true);
   });
 
-  test("E7: a message past the limit is refused with its size, the limit and the option", async () => {
+  test("a message past the limit is refused with its size, the limit and the option", async () => {
     await using client = connect(target, target.address(), { maxMessageBytes: 500_000 });
     await expectFailure(client.infer("identity", zeros), "RESOURCE_EXHAUSTED", /1000\d{3}.*500000.*maxMessageBytes/);
     expect(await client.isServerLive()).toBe(true);
@@ -36,7 +36,7 @@ export function connectionCases(target: Target): void {
   const midway = ["midway", "repeat", { IN: [1, 2], DELAY_MS: FOREVER_MS }, 1] as const;
 
   test.each(noticesEarlyLeaving(target) ? [early, midway] : [midway])(
-    "S3, S4: a connection that drops %s throws and cancels, and the next call works",
+    "a connection that drops %s throws and cancels, and the next call works",
     async (_, model, body, count) => {
       const journal = new Journal();
       const relay = await startRelay(target.address());

@@ -66,7 +66,7 @@ export function inferenceCases({ client }: Target): void {
     expect((await client().infer("pipeline", pair)).outputs).toEqual({ OUTPUT0: rows(10), OUTPUT1: rows(4) });
   });
 
-  test("E9: 500 calls at once each get their own answer", async () => {
+  test("500 calls at once each get their own answer", async () => {
     const values = Array.from({ length: 500 }, (_, index) => index);
     const responses = await Promise.all(
       values.map((value) => client().infer("simple", { INPUT0: rows(value), INPUT1: rows(0) })),

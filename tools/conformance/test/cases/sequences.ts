@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { addend, expectFailure, only } from "../helpers.js";
+import { addend, expectFailure, only, pair } from "../helpers.js";
 import type { Target } from "../target.js";
 
 export function sequenceCases({ client }: Target): void {
@@ -23,6 +23,16 @@ export function sequenceCases({ client }: Target): void {
 
   test("a request outside any sequence is refused", () =>
     expectFailure(client().infer("accumulate", addend(1)), "INVALID_ARGUMENT", "non-zero or non-empty correlation ID"));
+
+  test("the helper fails the steps behind one that the server refuses", async () => {
+    await using sequence = client().sequence("accumulate", { endInputs: addend(0) });
+    const [first, refused, behind] = [addend(1), pair, addend(100)].map((inputs) => sequence.infer(inputs));
+    await Promise.all([
+      expectFailure(refused!, "INVALID_ARGUMENT", "input"),
+      expectFailure(behind!, "FAILED_PRECONDITION", "an earlier step of sequence"),
+    ]);
+    expect(only(await first!)).toBe(1);
+  });
 
   test("the helper keeps steps in order, and frees its slot when disposed", async () => {
     // The model has four slots, so the fifth round would wait for a minute if none were freed.

@@ -28,7 +28,7 @@ export function sharedStreamCases({ client, server }: Target): void {
   ] as const;
 
   test.each(server === "triton" ? unmixed : [...unmixed, ...mixed])(
-    "S4: %s rejects alone, with its id",
+    "%s rejects alone, with its id",
     async (_, good, bad, count) => {
       await using stream = open();
       const [a, b, c] = await Promise.all([
@@ -49,6 +49,15 @@ export function sharedStreamCases({ client, server }: Target): void {
     expect((await Promise.all(steps)).flat().map(only)).toEqual([1, 3, 6, 10]);
   });
 
+  test("a step that was sent behind a refused one gives no value", async () => {
+    await using stream = open();
+    const steps = [addend(1), pair, addend(100)].map((inputs, index) =>
+      collect(stream.send("accumulate", inputs, { sequence: { id: 22, start: index === 0, end: index === 2 } })),
+    );
+    const [first, refused, behind] = await Promise.all([steps[0]!, failure(steps[1]!), failure(steps[2]!)]);
+    expect([first.map(only), refused.code, behind.code]).toEqual([[1], "INVALID_ARGUMENT", "FAILED_PRECONDITION"]);
+  });
+
   test("pipe gives all responses and errors, and ends after the last", async () => {
     await using stream = open();
     const results = await collect(
@@ -63,7 +72,7 @@ export function sharedStreamCases({ client, server }: Target): void {
     expect(seen).toEqual(["INTERNAL", 1, 2]);
   });
 
-  test("S3: a half-close is not a cancel", async () => {
+  test("a half-close is not a cancel", async () => {
     const journal = new Journal();
     await using stream = open();
     const responses = collect(stream.send("repeat", repeated([1, 2, 3], 50), { parameters: journal.parameters }));

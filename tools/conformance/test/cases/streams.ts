@@ -4,7 +4,7 @@ import { collect, expectFailure, failure, FOREVER_MS, Journal, only, pair, repea
 import type { Target } from "../target.js";
 
 export function streamCases({ client }: Target): void {
-  test.each([0, 1, 5])("S1: a model that sends %i responses is seen to, wherever its final flag is", async (count) => {
+  test.each([0, 1, 5])("a stream gives all %i of a model's responses, wherever its final flag is", async (count) => {
     const values = [4, 3, 2, 1, 0].slice(0, count);
     for (const final_on_last of [false, true]) {
       const responses = await collect(
@@ -84,7 +84,7 @@ export function generateCases({ client }: Target): void {
     );
   });
 
-  test("S1: generateStream gives every response, and ends", async () => {
+  test("generateStream gives every response, and ends", async () => {
     for (const words of [[], ["é"], ["a", '"b"', "data:", "😀", "e"]]) {
       const chunks = await collect(client().generateStream("words", { text_input: words.join(" ") }));
       expect(chunks).toEqual(words.map((text_output) => ({ ...head, text_output })));
@@ -92,7 +92,7 @@ export function generateCases({ client }: Target): void {
     expect(await collect(client().generateStream("words", { text_input: "a b c", max_words: 2 }))).toHaveLength(2);
   });
 
-  test("S4: a failure throws, before the first response or after it", async () => {
+  test("a failure throws, before the first response or after it", async () => {
     for (const before of [[], [1, 2]]) {
       const seen: GenerateResponse[] = [];
       const error = await failure(collect(client().generateStream("repeat", { IN: [...before, -1] }), seen));
@@ -101,12 +101,43 @@ export function generateCases({ client }: Target): void {
     }
   });
 
+  test("generate takes an input that is nested as its shape is", async () => {
+    expect(await client().generate("words", { text_input: [["one"]] })).toEqual({ ...head, text_output: "one" });
+  });
+
+  test.each<object>([
+    { temperature: null },
+    { parameters: { temperature: null } },
+    { parameters: null },
+    { sampling: { temperature: 1 } },
+    { stop: ["a"] },
+    { id: 5 },
+    { INPUT0: null },
+    { INPUT0: [null] },
+    { INPUT0: "1" },
+    { INPUT0: true },
+    { INPUT0: 1.5 },
+    { INPUT0: [1, 2] },
+    { INPUT0: [[1, 2]] },
+    { parameters: { INPUT0: 1 } },
+  ])("generate refuses %j as the caller's mistake", async (mistake) => {
+    const body = { INPUT0: 1, ...mistake };
+    const errors = [client().generate("inspect", body), collect(client().generateStream("inspect", body))].map(failure);
+    expect(await Promise.all(errors)).toMatchObject([{ code: "INVALID_ARGUMENT" }, { code: "INVALID_ARGUMENT" }]);
+  });
+
+  test("toResponse has the status of an early failure", async () => {
+    expect((await client().generateStream("absent", {}).toResponse()).status).toBe(404);
+    const response = await client().generateStream("words", { text_input: "a b" }).toResponse();
+    expect((await response.text()).match(/^data: /gm)).toHaveLength(2);
+  });
+
   test("an unknown model is NOT_FOUND", async () => {
     await expectFailure(client().generate("absent", {}), "NOT_FOUND", "Request for unknown model");
     await expectFailure(collect(client().generateStream("absent", {})), "NOT_FOUND", "Request for unknown model");
   });
 
-  test("S2: leaving one of two generations cancels that one alone", async () => {
+  test("leaving one of two generations cancels that one alone", async () => {
     const [left, kept] = [new Journal(), new Journal()];
     const other = collect(client().generateStream("repeat", { IN: [1, 2, 3], DELAY_MS: 50, ...kept.parameters }));
     for await (const _ of client().generateStream("repeat", { IN: [1, 2], DELAY_MS: FOREVER_MS, ...left.parameters }))

@@ -1,4 +1,5 @@
-import { bytesOf, DATATYPES, tensor, type Tensor } from "@x/protocol";
+import { DATATYPES, tensor, type Tensor } from "@x/protocol";
+import { bytesOf } from "@x/protocol/internal";
 import { expect, test } from "vitest";
 import { expectFailure } from "../helpers.js";
 import { echo, echoed, samples, sent } from "../samples.js";
@@ -28,30 +29,30 @@ export function tensorCases({ client }: Target): void {
     expect(outputs.OUTPUT0?.data).toEqual(Float32Array.of(1.5, -2));
   });
 
-  test("E1: text, empty and binary BYTES elements, a long one and a slice of a buffer come back", async () => {
+  test("text, empty and binary BYTES elements, a long one and a slice of a buffer come back", async () => {
     const slice = Buffer.from("0123456789").subarray(3, 6);
     await expectEcho([tensor(["héllo", "", Uint8Array.of(0xff, 0, 0), "x".repeat(2 ** 20), slice])]);
   });
 
-  test("E3: outputs at any alignment decode", async () => {
+  test("outputs at any alignment decode", async () => {
     const tensors = [samples.UINT8, tensor(Float32Array.of(1.5, -2)), tensor(BigInt64Array.of(-7n))];
     for (let length = 1; length <= 16; length++) await expectEcho(tensors, "i".repeat(length));
   });
 
-  test("E4: 64-bit integers are exact", async () => {
+  test("64-bit integers are exact", async () => {
     const { outputs } = await echo(client(), [samples.INT64, samples.UINT64]);
     expect(outputs.OUT_INT64?.toArray()).toEqual([-(2n ** 63n), 9007199254740993n, 2n ** 63n - 1n]);
     expect(outputs.OUT_UINT64?.data[2]).toBe(2n ** 64n - 1n);
   });
 
-  test("E5: FP16 travels as its bits without being asked", async () => {
+  test("FP16 travels as its bits without being asked", async () => {
     const { outputs } = await echo(client(), [samples.FP16]);
     expect(Buffer.from(bytesOf(outputs.OUT_FP16?.data as Uint16Array)).toString("hex")).toBe("003c00c0ff7b662e");
   });
 
-  test("E6: numbers that are not finite come back", () => expectEcho(nonFinite));
+  test("numbers that are not finite come back", () => expectEcho(nonFinite));
 
-  test("E7: 34 MB passes each way with default options", async () => {
+  test("34 MB passes each way with default options", async () => {
     const data = new Float32Array(8_500_000).map((_, index) => index);
     const { outputs } = await client().infer("identity", { INPUT0: tensor(data) });
     expect(Buffer.compare(bytesOf(outputs.OUTPUT0!.toFloat32()), bytesOf(data))).toBe(0);
@@ -70,7 +71,7 @@ export function tensorCases({ client }: Target): void {
 export function jsonCases(target: Target): void {
   const jsonClient = () => connect(target, target.address(), { binaryData: false });
 
-  test("E4, E6: every datatype that JSON can hold comes back exactly", async () => {
+  test("every datatype that JSON can hold comes back exactly", async () => {
     await using client = jsonClient();
     const exact = Object.values(samples).filter(({ datatype }) => datatype !== "FP16" && datatype !== "BF16");
     for (const tensors of [exact, nonFinite]) {
@@ -78,7 +79,7 @@ export function jsonCases(target: Target): void {
     }
   });
 
-  test("E8: BYTES that are not text are refused, not changed", async () => {
+  test("BYTES that are not text are refused, not changed", async () => {
     await using client = jsonClient();
     const call = client.infer("echo", { IN_BYTES: tensor([Uint8Array.of(0xff)]) });
     await expectFailure(call, "INVALID_ARGUMENT", /IN_BYTES.*UTF-8/);

@@ -2,7 +2,7 @@ import { defineModel } from "@x/stub";
 import { announce, VECTORS } from "../../../model-parts.js";
 import { retainedBytes } from "../../../memory.js";
 
-/** Passes its request on to `add`. Its stub is never killed, so a leak in it would show: an empty X asks for its memory. */
+/** Passes its request on to `add`. Its process is never killed, so a leak would show. An empty X asks for its memory. */
 export default defineModel({
   ...VECTORS,
   concurrency: 8,
