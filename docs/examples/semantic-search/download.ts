@@ -1,9 +1,7 @@
-import { createHash } from "node:crypto";
-import { createWriteStream, existsSync } from "node:fs";
-import { rename, rm } from "node:fs/promises";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
+import { download, hubUrl } from "../download.ts";
 
 const MODEL = "Xenova/all-MiniLM-L6-v2";
 
@@ -21,54 +19,13 @@ const FILES = [
 /** Downloads whichever of the model's files are missing, and gives the path of the model repository. */
 export async function prepareRepository(): Promise<string> {
   const repository = fileURLToPath(new URL("models", import.meta.url));
-  const hub = process.env["HF_ENDPOINT"] || "https://huggingface.co";
   for (const [name, place, sha256] of FILES) {
     const path = join(repository, place);
     if (existsSync(path)) continue;
-    const url = `${hub}/${MODEL}/resolve/main/${name}`;
-    await download(url, path, sha256, `${MODEL} ${name}`).catch((cause: Error) => {
+    const url = hubUrl(MODEL, name);
+    await download(url, path, sha256, name).catch((cause: Error) => {
       throw new Error(`Could not download ${url} (${cause.message}). Try again, or save it as ${path}`, { cause });
     });
   }
   return repository;
-}
-
-/** Downloads a file with progress. It appears at `path` only when it is whole and right. */
-export async function download(url: string, path: string, sha256: string, title: string): Promise<void> {
-  const response = await fetch(url);
-  if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
-  const totalBytes = Number(response.headers.get("content-length"));
-  const hash = createHash("sha256");
-  const draft = `${path}.${process.pid}.part`;
-
-  async function* observe(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-    let bytes = 0;
-    let shownBytes = 0;
-    for await (const chunk of chunks) {
-      hash.update(chunk);
-      bytes += chunk.length;
-      if (bytes - shownBytes >= (process.stderr.isTTY ? 5e5 : 2e7))
-        showProgress(title, (shownBytes = bytes), totalBytes);
-      yield chunk;
-    }
-    showProgress(title, bytes, bytes, "\n");
-  }
-
-  try {
-    await pipeline(response.body, observe, createWriteStream(draft));
-    if (hash.digest("hex") !== sha256) throw new Error("its SHA-256 is not the expected one");
-    await rename(draft, path);
-  } finally {
-    await rm(draft, { force: true });
-  }
-}
-
-function showProgress(
-  title: string,
-  bytes: number,
-  totalBytes: number,
-  end = process.stderr.isTTY ? "\r" : "\n",
-): void {
-  const share = totalBytes >= bytes ? ` (${Math.floor((100 * bytes) / totalBytes)}%)` : "";
-  process.stderr.write(`Downloading ${title}: ${(bytes / 1e6).toFixed(1)} MB${share}${end}`);
 }

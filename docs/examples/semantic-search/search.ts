@@ -1,6 +1,7 @@
 // Finds the lines of a text file that are closest in meaning to a question.
 // Usage: npm run example:search -- "question" [file.txt]
 import { readFile } from "node:fs/promises";
+import { getBOMEncoding, TextDecoder } from "@exodus/bytes/encoding-lite.js";
 import { GrpcClient } from "@x/grpc";
 import { serve } from "@x/stub";
 import { prepareRepository } from "./download.ts";
@@ -10,9 +11,18 @@ function quit(error: Error): never {
   process.exit(1);
 }
 
+async function readText(path: string | URL): Promise<string> {
+  const bytes = await readFile(path);
+  try {
+    return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(`${path.toString()} is not UTF-8 text; save it as UTF-8`);
+  }
+}
+
 const [question = "Why does my bread not rise?", file = new URL("notes.txt", import.meta.url)] = process.argv.slice(2);
-const lines = (await readFile(file, "utf8").catch(quit))
-  .split("\n")
+const lines = (await readText(file).catch(quit))
+  .split(/\r\n?|\n/)
   .map((text, index) => ({ text: text.trim(), number: index + 1 }))
   .filter(({ text }) => text !== "");
 if (lines.length === 0) quit(new Error(`${file.toString()} has no text to search`));

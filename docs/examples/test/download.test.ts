@@ -6,7 +6,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { download } from "../semantic-search/download.js";
+import { download } from "../download.js";
 
 test("a download shows progress, and leaves a file only when it is whole and right", async () => {
   const hub = createServer((request, response) => {
