@@ -21,7 +21,7 @@ export class ChannelSet implements ChannelEvents {
   readonly spareRequests = new SpareFrames();
   /** How a reply's tensors are read. */
   readonly decoding: DecodeOptions;
-  readonly calls = new Set<{ cancel(reason: InferenceError): void }>();
+  readonly calls = new Set<{ readonly channel: ManagedChannel; cancel(reason: InferenceError): void }>();
   readonly sequences = new SequenceRoutes();
   /** Whether the user asked for pings, through our option or those of grpc-js. */
   readonly sendsPings: boolean;
@@ -93,6 +93,10 @@ export class ChannelSet implements ChannelEvents {
 
   onSilent(): void {
     this.patienceMs = Math.min(2 * this.patienceMs, LONGEST_PATIENCE_MS);
+  }
+
+  onStuck(channel: ManagedChannel, error: InferenceError): void {
+    for (const call of this.calls) if (call.channel === channel) call.cancel(error);
   }
 
   onClosed(channel: ManagedChannel, closing: Promise<void>): void {

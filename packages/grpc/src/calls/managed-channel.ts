@@ -1,7 +1,9 @@
+import type { InferenceError } from "@x/protocol";
 import { clockMs } from "@x/protocol/internal";
-import { METHOD_PATHS, ResetBudget } from "@x/protocol/grpc";
-import { PREFIX_BYTES } from "@x/protocol/internal/grpc";
+import { ResetBudget } from "@x/protocol/grpc";
 import type { GrpcChannel } from "../channels/channel.js";
+import { LATE_FRAMES_ARE_FATAL, LateFrameWatch } from "./late-frames.js";
+import { sendProbe } from "./probe.js";
 
 /** A connection is taken for dead after this many calls in a row have been given up with nothing received. */
 const SILENT_CALLS = 3;
@@ -14,6 +16,8 @@ export interface ChannelEvents {
   readonly patienceMs: number;
   onHeard(): void;
   onSilent(): void;
+  /** None of the channel's calls can finish. */
+  onStuck(channel: ManagedChannel, error: InferenceError): void;
   onClosed(channel: ManagedChannel, closing: Promise<void>): void;
 }
 
@@ -22,6 +26,7 @@ export class ManagedChannel {
   readonly channel: GrpcChannel;
   readonly #events: ChannelEvents;
   readonly #resets = new ResetBudget("client");
+  readonly #lateFrames: LateFrameWatch | undefined;
   #calls = 0;
   #sequences = 0;
   #isRetired = false;
@@ -35,6 +40,7 @@ export class ManagedChannel {
   constructor(channel: GrpcChannel, events: ChannelEvents) {
     this.channel = channel;
     this.#events = events;
+    if (LATE_FRAMES_ARE_FATAL) this.#lateFrames = new LateFrameWatch(channel, (error) => this.#onStuck(error));
   }
 
   /** Whether it still has the connection that it started with, or is making that. */
@@ -59,11 +65,13 @@ export class ManagedChannel {
   onHeard(): void {
     this.#silentSinceMs = undefined;
     this.#silentCalls = 0;
+    this.#lateFrames?.onHeard();
     this.#events.onHeard();
   }
 
   /** A call has been given up. Comes before its end. */
   onCallReset(): void {
+    this.#lateFrames?.onReset();
     if (this.#resets.spend()) this.#isRetired = true;
     if (this.#silentSinceMs === undefined || this.#isDead) return;
     if (++this.#silentCalls < SILENT_CALLS || clockMs() - this.#silentSinceMs < this.#events.patienceMs) return;
@@ -97,6 +105,7 @@ export class ManagedChannel {
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.#stopProbe?.();
+    this.#lateFrames?.stop();
     this.#events.onClosed(this, this.channel.close());
   }
 
@@ -110,16 +119,17 @@ export class ManagedChannel {
     this.retire();
   }
 
-  /** Any answer will do, a refusal included. */
+  #onStuck(error: InferenceError): void {
+    this.#isDead = true;
+    this.#events.onStuck(this, error);
+    this.retire();
+  }
+
   #probe(): void {
-    const onAnswer = (): void => {
+    const call = sendProbe(this.channel, () => {
       this.#stopProbe?.();
       this.onHeard();
-    };
-    const head = { path: METHOD_PATHS.serverLive, headers: {}, compression: undefined };
-    const call = this.channel.open(head, { onHeaders: () => undefined, onMessage: onAnswer, onEnd: onAnswer });
-    call.send(Buffer.alloc(PREFIX_BYTES), () => undefined);
-    call.halfClose();
+    });
     const timer = setTimeout(() => {
       this.#stopProbe?.();
       if (this.#silentCalls >= SILENT_CALLS) this.#giveUp();

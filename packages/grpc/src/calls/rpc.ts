@@ -4,6 +4,7 @@ import { PREFIX_BYTES } from "@x/protocol/internal/grpc";
 import type { ChannelCall, ChannelListener, Outcome } from "../channels/channel.js";
 import type { ChannelSet } from "./connection.js";
 import { wireHeaders } from "./headers.js";
+import { LATE_FRAMES_ARE_FATAL } from "./late-frames.js";
 import type { ManagedChannel } from "./managed-channel.js";
 import { outcomeError } from "./status.js";
 
@@ -93,9 +94,8 @@ export class Rpc implements ChannelListener {
     if (this.#hasEnded) return;
     this.#call.cancel();
     this.channel.onCallReset();
-    // Hundreds of frames may still be on their way. Node 24 gives up a connection that has had about 1,000 frames for
-    // cancelled calls, and tells none of its calls, which then wait for ever.
-    if (this.#lastReplyBytes >= FRAME_BYTES) this.channel.retire();
+    // Hundreds of frames may still be on their way.
+    if (LATE_FRAMES_ARE_FATAL && this.#lastReplyBytes >= FRAME_BYTES) this.channel.retire();
     this.#end(reason, false);
   }
 
