@@ -57,6 +57,14 @@ test.each<[Datatype, number[], number, unknown, unknown]>([
   expect([output.datatype, output.toArray()]).toEqual([datatype, expected]);
 });
 
+test("empty values take an empty shape only if the declaration allows one", () => {
+  expect(read("FP32", [0, 4], 0, []).shape).toEqual([0, 4]);
+  expect(read("FP32", [0, -1], 0, []).shape).toEqual([0, 0]);
+  expect(read("FP32", [-1, 4], 2, []).shape).toEqual([2, 0, 4]);
+  expect(read("FP32", [2, 4], 0, []).shape).toEqual([0]);
+  expect(read("FP32", [0, -1], 0, [1]).shape).toEqual([1]);
+});
+
 test("nothing is guessed or converted away", () => {
   expect(() => read("FP32", [-1, -1], 0, [1, 2, 3, 4])).toThrow(/model 'm'.*output 'Y'.*cannot be inferred.*shape/);
   expect(() => read("UINT8", [1], 0, 256)).toThrow(/output 'Y'/);

@@ -123,9 +123,10 @@ function shapeFor(given: number[], dims: Shape, subject: string): number[] {
       `${subject} has dims ${formatShape(dims)}, so its shape cannot be inferred from flat values; use tensor(values, { shape })`,
     );
   }
-  const free = elementCount(given) / elementCount(fixed);
-  const fits = fixed.length === dims.length ? free === 1 : Number.isInteger(free);
-  return fits ? dims.map((size) => (size === -1 ? free : size)) : given;
+  const count = elementCount(given);
+  const free = count === 0 ? 0 : count / elementCount(fixed);
+  const shape = dims.map((size) => (size === -1 ? free : size));
+  return Number.isInteger(free) && elementCount(shape) === count ? shape : given;
 }
 
 function readParameters(given: Parameters | undefined): Parameters {
