@@ -18,7 +18,6 @@ onEachChannel((connect) => {
   async function cancelBesideAnother(count: number) {
     const answers: (() => void)[] = [];
     const peer = await scripted((call, message) => {
-      if (call.method !== "ModelInfer") return;
       answers.push(() => call.write(frame(encodeInferResponse(echoOf(requestIn(message))))).end());
     });
     const proxy = await tcpProxy(peer.address);

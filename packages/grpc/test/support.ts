@@ -172,6 +172,8 @@ export async function scripted(script: (call: ScriptedCall, message: Buffer) => 
       stream.on("error", () => undefined),
       headers,
     );
+    // On some Node releases the client checks its connection after a cancellation.
+    if (call.method === "ServerLive") return void stream.resume();
     calls.push(call);
     readFrames(stream, (message) => void script(call, message));
   });
