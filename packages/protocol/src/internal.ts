@@ -25,6 +25,7 @@ export {
   isDataOf,
 } from "./tensor/datatypes.js";
 export { packedForm } from "./tensor/packed.js";
+export { expectGarbage } from "./tensor/heap-reserve.js";
 export { largeBuffers, RELEASE_FROM_BYTES, releaseMemory, releaseMessage } from "./tensor/release.js";
 export { joinRows, sliceRows } from "./tensor/rows.js";
 export { elementCount, formatShape, sameShape, shapeFits } from "./tensor/shape.js";

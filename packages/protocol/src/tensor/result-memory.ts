@@ -2,6 +2,7 @@
 // more than all the rest of a call. Buffers that are allocated together set off one collection between them.
 import { freeBuffer, unrefTimer } from "../platform/index.js";
 import { allocateBytes } from "./datatypes.js";
+import { expectGarbage } from "./heap-reserve.js";
 import { RELEASE_FROM_BYTES, releaseMemory, SPARE_SWEEP_MS } from "./release.js";
 
 /** The most that is allocated ahead of need. Its pages are not touched until they are used. */
@@ -24,6 +25,7 @@ let sweep: ReturnType<typeof setInterval> | undefined;
 
 /** Memory for a result that the caller will own: a buffer of exactly this size that nothing has used. It is not zeroed. */
 export function allocateResult(byteSize: number): Uint8Array {
+  expectGarbage(byteSize);
   const isStocked = freeBuffer && byteSize >= RELEASE_FROM_BYTES && byteSize <= LARGEST_BYTES;
   const shelf = isStocked ? shelfFor(byteSize) : undefined;
   if (!shelf) return allocateBytes(byteSize);

@@ -9,6 +9,7 @@ import {
   status,
 } from "@grpc/grpc-js";
 import { releaseMessage } from "@x/protocol/grpc";
+import { expectGarbage } from "@x/protocol/internal";
 import { PREFIX_BYTES } from "@x/protocol/internal/grpc";
 import type { CallHead, ChannelCall, ChannelListener, GrpcChannel } from "../channel.js";
 import { type OutcomeSettings, outcomeOf } from "./outcome.js";
@@ -59,6 +60,8 @@ export class GrpcJsChannel implements GrpcChannel {
         if (frame.length >= HUGE_BYTES) setImmediate(() => isOver || releaseMessage(frame));
         onWritten();
       };
+      // grpc-js sends a copy.
+      expectGarbage(frame.length);
       call!.sendMessageWithContext({ callback, flags }, frame.subarray(PREFIX_BYTES));
     };
 
@@ -71,7 +74,10 @@ export class GrpcJsChannel implements GrpcChannel {
           this.#wasReady = hasHeaders = true;
           if (!isOver) listener.onHeaders();
         },
-        onReceiveMessage: (bytes: Buffer) => isOver || listener.onMessage(bytes),
+        onReceiveMessage: (bytes: Buffer) => {
+          expectGarbage(bytes.length);
+          if (!isOver) listener.onMessage(bytes);
+        },
         onReceiveStatus: (result) => {
           if (isOver) return;
           isOver = true;
