@@ -1,5 +1,5 @@
-// Embeds one text over and over: through the served pipeline, or on onnxruntime-node alone. Arguments: the gRPC address
-// and the ONNX file.
+// Embeds one text over and over: through the served pipeline, or on onnxruntime-node alone. Arguments: the gRPC address,
+// the ONNX file, and the network's threads if not its default.
 import { GrpcClient } from "@x/grpc";
 import { tensor } from "@x/protocol";
 import { mapValues } from "@x/protocol/internal";
@@ -7,7 +7,7 @@ import type { InferenceSession } from "onnxruntime-node";
 import { answerCommands } from "../harness/commands.js";
 import { rate, runLanes } from "../harness/load.js";
 
-const [address = "", onnxFile = ""] = process.argv.slice(2);
+const [address = "", onnxFile = "", threads = 0] = process.argv.slice(2);
 const TEXT =
   "Dough that stays flat has most often been made with old yeast, or been left to rise in a room that is too cold.";
 const CONCURRENCY = 16;
@@ -42,14 +42,14 @@ async function batchSize(): Promise<number> {
 let session: InferenceSession | undefined;
 const checkHidden = checker();
 /** The network alone: its inputs are tokenized beforehand, and its outputs are not pooled. */
-async function direct(slice: { durationMs: number; rows: number }): Promise<number> {
+async function direct({ rows = CONCURRENCY, ...slice }: { durationMs: number; rows?: number }): Promise<number> {
   process.env["ORT_DISABLE_TELEMETRY"] = "1";
   const ort = await import("onnxruntime-node");
-  const network = (session ??= await ort.InferenceSession.create(onnxFile));
-  const { outputs } = await client.infer("tokenizer", texts(slice.rows));
+  const network = (session ??= await ort.InferenceSession.create(onnxFile, { intraOpNumThreads: Number(threads) }));
+  const { outputs } = await client.infer("tokenizer", texts(rows));
   const feeds = mapValues(outputs, ({ data, shape }) => new ort.Tensor("int64", data as BigInt64Array, shape));
   const run = async (): Promise<void> => checkHidden((await network.run(feeds))["last_hidden_state"]?.data);
-  return slice.rows * rate(await runLanes([run], slice));
+  return rows * rate(await runLanes([run], slice));
 }
 
 await answerCommands({ pipeline, batchSize, direct });
