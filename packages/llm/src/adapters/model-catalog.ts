@@ -2,11 +2,12 @@ import type { InferenceClient, ModelHandleOptions } from "@x/client";
 import { callOptionNames, checkOptionNames } from "@x/client/internal";
 import { isInferenceError } from "@x/protocol";
 import { describeValue, getOwn, invalidArgument, isRecord, quote, toInferenceError } from "@x/protocol/internal";
+import { OPEN_NAMES } from "../calls/open-model.js";
 import { recognizeDialect } from "../dialects/choose.js";
-import { embeddingModel } from "../embedding/embedding-model.js";
+import { EMBEDDING_NAMES, embeddingModel } from "../embedding/embedding-model.js";
 import { kindOf, recognizeEmbedding } from "../embedding/kinds.js";
 import type { EmbeddingModel, EmbeddingModelOptions } from "../embedding/types.js";
-import { languageModel } from "../language/language-model.js";
+import { LANGUAGE_NAMES, languageModel } from "../language/language-model.js";
 import type { LanguageModelOptions } from "../language/options.js";
 import type { LanguageModel } from "../language/types.js";
 import { loadTokenizer } from "../tokenizer/load.js";
@@ -20,24 +21,7 @@ export interface CatalogOptions extends LanguageModelOptions {
   readonly models?: Readonly<Record<string, LanguageModelOptions | EmbeddingModelOptions>> | undefined;
 }
 
-const LANGUAGE_NAMES = [
-  "dialect",
-  "chatTemplate",
-  "templateVariables",
-  "toolFormat",
-  "serverAddsBos",
-  "defaultMaxTokens",
-] as const;
-const EMBEDDING_NAMES = [
-  "pooling",
-  "normalize",
-  "maxTokens",
-  "truncate",
-  "output",
-  "batchSize",
-  "concurrency",
-] as const;
-const COMMON_NAMES = callOptionNames("version", "waitUntilReady", "tokenizer");
+const COMMON_NAMES = callOptionNames(...OPEN_NAMES);
 const MODEL_NAMES = new Set([...COMMON_NAMES, ...LANGUAGE_NAMES, ...EMBEDDING_NAMES]);
 
 /** A model may be reloaded with other inputs, so what was learnt about it does not last. */

@@ -5,6 +5,9 @@ import type { Tokenizer } from "../tokenizer/tokenizer.js";
 import type { TokenizerSource } from "../tokenizer/types.js";
 import { shareDeadline } from "./deadline.js";
 
+/** The options that every kind of model is opened with, beside those of a call. */
+export const OPEN_NAMES = ["version", "waitUntilReady", "tokenizer"] as const;
+
 /** A model's handle, and the way to its tokenizer, which is worth loading only once the model is known to suit. */
 export interface RemoteModel {
   readonly handle: ModelHandle;

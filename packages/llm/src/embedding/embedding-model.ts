@@ -12,7 +12,7 @@ import {
 import { InferenceError } from "@x/protocol";
 import { checkWellFormed, clockMs, invalidArgument, nextTurn, quote, toInferenceError } from "@x/protocol/internal";
 import { shareDeadline } from "../calls/deadline.js";
-import { openModel } from "../calls/open-model.js";
+import { OPEN_NAMES, openModel } from "../calls/open-model.js";
 import { EMBEDDING_FILES } from "../tokenizer/load.js";
 import type { Tokenizer } from "../tokenizer/tokenizer.js";
 import type { Encoder, EncoderInput } from "./encoder.js";
@@ -25,19 +25,18 @@ import type { EmbeddingKind, EmbeddingModel, EmbeddingModelOptions, EmbedOptions
 import { normalize } from "./vectors.js";
 import { vllmEncoder } from "./vllm-encoder.js";
 
+/** The options that only an embedding model has. */
+export const EMBEDDING_NAMES = [
+  "pooling",
+  "normalize",
+  "maxTokens",
+  "truncate",
+  "output",
+  "batchSize",
+  "concurrency",
+] as const;
 const NAMES = {
-  open: callOptionNames(
-    "version",
-    "waitUntilReady",
-    "tokenizer",
-    "pooling",
-    "normalize",
-    "maxTokens",
-    "truncate",
-    "output",
-    "batchSize",
-    "concurrency",
-  ),
+  open: callOptionNames(...OPEN_NAMES, ...EMBEDDING_NAMES),
   embed: callOptionNames("truncate", "dimensions"),
 };
 /** How long tokenizing may keep the event loop from other work. */

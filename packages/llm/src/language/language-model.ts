@@ -2,7 +2,7 @@ import type { InferenceClient } from "@x/client";
 import { callOptionNames, checkCount, checkOptionNames, checkSignal, createStream } from "@x/client/internal";
 import { invalidArgument, quote, toInferenceError } from "@x/protocol/internal";
 import { ModelEndpoint } from "../calls/endpoint.js";
-import { openModel } from "../calls/open-model.js";
+import { OPEN_NAMES, openModel } from "../calls/open-model.js";
 import { chooseDialect } from "../dialects/choose.js";
 import { LANGUAGE_FILES } from "../tokenizer/load.js";
 import { Generation, type OpenModel } from "./generation.js";
@@ -19,18 +19,17 @@ import type {
   LanguageModel,
 } from "./types.js";
 
+/** The options that only a language model has. */
+export const LANGUAGE_NAMES = [
+  "dialect",
+  "chatTemplate",
+  "templateVariables",
+  "toolFormat",
+  "serverAddsBos",
+  "defaultMaxTokens",
+] as const;
 const NAMES = {
-  open: callOptionNames(
-    "version",
-    "waitUntilReady",
-    "dialect",
-    "tokenizer",
-    "chatTemplate",
-    "templateVariables",
-    "toolFormat",
-    "serverAddsBos",
-    "defaultMaxTokens",
-  ),
+  open: callOptionNames(...OPEN_NAMES, ...LANGUAGE_NAMES),
   call: callOptionNames("firstResponseTimeoutMs", "idleTimeoutMs"),
   chat: new Set(["messages", "tools", "toolChoice", ...SETTING_NAMES]),
   complete: new Set(["prompt", ...SETTING_NAMES]),
